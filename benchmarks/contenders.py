@@ -20,8 +20,8 @@ import tensorflow as tf
 import keras_gdl as gdl
 from benchmarks import plain
 from benchmarks.workloads import Workload
-from keras_gdl.ops import basis
-from keras_gdl.ops.spline import Spline
+from keras_gdl.ops.spline import basis
+from keras_gdl.ops.spline.layout import Spline
 
 # A dense form is left out where its [N, K, C] tensor alone would take more bytes.
 # A step holds three to four times as much.

@@ -5,8 +5,8 @@ Both forms take `[N, C]` or `[B, N, C]` nodes, and check nothing.
 
 import tensorflow as tf
 
-from keras_gdl.ops import basis
-from keras_gdl.ops.spline import Spline
+from keras_gdl.ops.spline import basis
+from keras_gdl.ops.spline.layout import Spline
 
 
 def transform_first(

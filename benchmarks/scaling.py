@@ -20,8 +20,8 @@ import trimesh
 import keras_gdl as gdl
 from benchmarks import contenders, measure, plain, workloads
 from benchmarks.workloads import WORKLOADS
-from keras_gdl.ops import dispatch
-from keras_gdl.ops.problem import Problem
+from keras_gdl.ops.spline import dispatch
+from keras_gdl.ops.spline.problem import Problem
 
 
 def network() -> None:

@@ -1,4 +1,4 @@
-"""The op library's sources and nvcc's flags, for Bazel and for keras_gdl.ops.toolchain alike.
+"""The op library's sources and nvcc's flags, for Bazel and for keras_gdl.native.toolchain alike.
 
 Python reads this file too, so it holds only assignments of literals.
 """

@@ -11,7 +11,7 @@ from keras_gdl.graph.coarsen import coarsen
 from keras_gdl.graph.covariance import covariance_graph
 from keras_gdl.graph.graph import Graph
 from keras_gdl.graph.spectrum import Spectrum, spectrum
-from keras_gdl.ops.kernel_design import suggest_kernel_size
+from keras_gdl.ops.spline.kernel_design import suggest_kernel_size
 
 __version__ = "0.1.0"
 

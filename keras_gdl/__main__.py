@@ -7,7 +7,8 @@ import keras
 import tensorflow as tf
 
 import keras_gdl
-from keras_gdl.ops import cuda_toolchain, dispatch, gpu, library, toolchain
+from keras_gdl.native import cuda_toolchain, library, toolchain
+from keras_gdl.ops.spline import dispatch, gpu
 
 
 def info() -> None:

@@ -1,4 +1,4 @@
-// The ops' signatures. keras_gdl/ops/native.py is their only caller.
+// The ops' signatures. keras_gdl/ops/spline/native.py is their only caller.
 
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"

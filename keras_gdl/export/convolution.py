@@ -7,8 +7,8 @@ from keras_gdl.export.edge_layout import BLOCK, EdgeLayout
 from keras_gdl.export.onnx_node import onnx_form_of
 from keras_gdl.export.segments import row_max, table_max
 from keras_gdl.export.sharing import once
-from keras_gdl.ops import basis, dispatch, portable
-from keras_gdl.ops.problem import Problem
+from keras_gdl.ops.spline import basis, dispatch, portable
+from keras_gdl.ops.spline.problem import Problem
 from keras_gdl.ops.tensors import size_of
 
 

@@ -3,7 +3,7 @@
 import tensorflow as tf
 
 from keras_gdl.export.onnx_node import onnx_form_of
-from keras_gdl.ops import coordinates
+from keras_gdl.ops.geometry import coordinates
 
 
 @onnx_form_of(coordinates.arctan)

@@ -12,8 +12,9 @@ import tensorflow as tf
 from keras_gdl.export.primitives import scatter
 from keras_gdl.export.rows import Groups, with_padding
 from keras_gdl.export.sharing import shared
-from keras_gdl.ops import basis, segments
-from keras_gdl.ops.spline import Spline
+from keras_gdl.ops import segments
+from keras_gdl.ops.spline import basis
+from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.tensors import size_of
 
 BLOCK = 128

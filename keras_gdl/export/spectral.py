@@ -5,10 +5,10 @@ from typing import Any, NoReturn
 import tensorflow as tf
 
 from keras_gdl.export.onnx_node import onnx_form_of, onnx_node
-from keras_gdl.ops import laplacian, spectral
+from keras_gdl.ops.spectral import laplacian, multipliers
 
 
-@onnx_form_of(spectral.transform)
+@onnx_form_of(multipliers.transform)
 def transform(vectors: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     """The stock conversion would store a transposed copy of the basis too."""
     spec = tf.TensorSpec([vectors.shape[1], columns.shape[1]], columns.dtype)

@@ -4,8 +4,9 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_integer, check_positive
 from keras_gdl.layers.base import Convolution, count_channels, register
-from keras_gdl.ops import chebyshev, signals, tensors
-from keras_gdl.ops.laplacian import WeightedGraph
+from keras_gdl.ops import tensors
+from keras_gdl.ops.spectral import chebyshev, signals
+from keras_gdl.ops.spectral.laplacian import WeightedGraph
 
 
 @register

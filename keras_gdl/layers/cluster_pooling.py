@@ -5,8 +5,9 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice
 from keras_gdl.layers.base import register
 from keras_gdl.layers.clustered import Clustered
-from keras_gdl.ops import pooling, segments, tensors
-from keras_gdl.ops.spline import AGGREGATIONS
+from keras_gdl.ops import segments, tensors
+from keras_gdl.ops.pooling import pooling
+from keras_gdl.ops.spline.layout import AGGREGATIONS
 
 
 @register

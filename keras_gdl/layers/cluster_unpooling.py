@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from keras_gdl.layers.base import register
 from keras_gdl.layers.clustered import Clustered
-from keras_gdl.ops import pooling
+from keras_gdl.ops.pooling import pooling
 
 
 @register

@@ -3,7 +3,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.layers.base import ResizingLayer, register
-from keras_gdl.ops import pooling
+from keras_gdl.ops.pooling import pooling
 
 
 @register

@@ -4,7 +4,8 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice
 from keras_gdl.layers.base import GraphLayer, register
-from keras_gdl.ops import coordinates, tensors
+from keras_gdl.ops import tensors
+from keras_gdl.ops.geometry import coordinates
 
 
 @register

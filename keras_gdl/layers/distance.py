@@ -2,7 +2,7 @@ from typing import Any
 
 from keras_gdl.layers.base import register
 from keras_gdl.layers.edge_coordinates import EdgeCoordinates
-from keras_gdl.ops import coordinates
+from keras_gdl.ops.geometry import coordinates
 
 
 @register

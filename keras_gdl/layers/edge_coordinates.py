@@ -8,7 +8,7 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice, check_positive
 from keras_gdl.layers.base import GraphLayer
 from keras_gdl.ops import tensors
-from keras_gdl.ops.coordinates import Geometry
+from keras_gdl.ops.geometry.coordinates import Geometry
 
 
 class EdgeCoordinates(GraphLayer):

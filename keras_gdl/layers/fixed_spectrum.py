@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from keras_gdl.graph.spectrum import Spectrum, check_spectrum
 from keras_gdl.layers.base import GraphLayer, register
-from keras_gdl.ops import signals
+from keras_gdl.ops.spectral import signals
 
 # A config only names its basis. `clone_model` copies no weights, and finds them here.
 _LAYERS_BY_DIGEST: weakref.WeakValueDictionary[str, "FixedSpectrum"] = (

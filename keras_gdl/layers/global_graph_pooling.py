@@ -4,8 +4,8 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice
 from keras_gdl.layers.base import GraphLayer, register
-from keras_gdl.ops import pooling
-from keras_gdl.ops.spline import AGGREGATIONS
+from keras_gdl.ops.pooling import pooling
+from keras_gdl.ops.spline.layout import AGGREGATIONS
 
 
 @register

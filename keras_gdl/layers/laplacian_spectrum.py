@@ -6,7 +6,8 @@ from keras_gdl.arguments import check_choice, check_integer
 from keras_gdl.graph.laplacian import NORMALIZATIONS
 from keras_gdl.graph.spectrum import ENDS
 from keras_gdl.layers.base import ResizingLayer, register
-from keras_gdl.ops import laplacian, tensors
+from keras_gdl.ops import tensors
+from keras_gdl.ops.spectral import laplacian
 
 
 @register

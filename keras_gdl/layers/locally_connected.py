@@ -5,8 +5,8 @@ import tensorflow as tf
 from keras_gdl.graph.graph import Graph, check_graph
 from keras_gdl.layers.base import Convolution, count_channels, register
 from keras_gdl.layers.constants import decode_graph, encode_graph
-from keras_gdl.ops import signals
-from keras_gdl.ops.receptive_fields import ReceptiveFields
+from keras_gdl.ops.spectral import signals
+from keras_gdl.ops.spectral.receptive_fields import ReceptiveFields
 
 
 @register

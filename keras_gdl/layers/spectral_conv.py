@@ -8,7 +8,8 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice, check_integer
 from keras_gdl.graph.spectrum import Spectrum
 from keras_gdl.layers.base import Convolution, count_channels, register
-from keras_gdl.ops import signals, spectral, tensors
+from keras_gdl.ops import tensors
+from keras_gdl.ops.spectral import multipliers, signals
 
 Shape = tuple[int | None, ...]
 
@@ -102,7 +103,7 @@ class SpectralConv(Convolution):
         count, modes = (tensors.size_of(vectors, axis) for axis in (0, 1))
         values = tensors.check_rows("values", values, modes, "mode")
         rows = signals.check_count(signals.nodes_first(nodes), count)
-        output = spectral.convolve(rows, vectors, self._multipliers(values, modes))
+        output = multipliers.convolve(rows, vectors, self._multipliers(values, modes))
         return self.finish(signals.signals_first(output, nodes))
 
     def _multipliers(self, values: tf.Tensor, modes: tensors.Size) -> tf.Tensor:
@@ -110,10 +111,10 @@ class SpectralConv(Convolution):
         if self.kernel_size is None:
             return tensors.check_rows("kernel", kernel, modes, "mode")
         if self.over == "index":
-            positions = spectral.index_positions(modes, kernel.dtype)
+            positions = multipliers.index_positions(modes, kernel.dtype)
         else:
-            positions = spectral.eigenvalue_positions(values, self.eigenvalue_range)
-        return spectral.interpolate(kernel, positions)
+            positions = multipliers.eigenvalue_positions(values, self.eigenvalue_range)
+        return multipliers.interpolate(kernel, positions)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("kernel_size", "over", "eigenvalue_range")

@@ -6,8 +6,9 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice
 from keras_gdl.layers.base import Convolution, count_channels, register
-from keras_gdl.ops import convolution, dispatch, kernel_design, tensors
-from keras_gdl.ops.spline import AGGREGATIONS, Closed, KernelSize, Spline
+from keras_gdl.ops import tensors
+from keras_gdl.ops.spline import convolution, dispatch, kernel_design
+from keras_gdl.ops.spline.layout import AGGREGATIONS, Closed, KernelSize, Spline
 
 Shape = tuple[int | None, ...]
 

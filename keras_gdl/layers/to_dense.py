@@ -4,7 +4,8 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_integer
 from keras_gdl.layers.base import ResizingLayer, register
-from keras_gdl.ops import pooling, tensors
+from keras_gdl.ops import tensors
+from keras_gdl.ops.pooling import pooling
 
 
 @register

@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_finite, check_positive, per_axis
 from keras_gdl.layers.base import ResizingLayer, register
-from keras_gdl.ops import tensors, voxels
+from keras_gdl.ops import tensors
+from keras_gdl.ops.pooling import voxels
 
 
 @register

@@ -1,5 +1,5 @@
 """Functions on tensors. The layers hold the weights; the mathematics is here."""
 
-from keras_gdl.ops.convolution import spline_basis, spline_conv
+from keras_gdl.ops.spline.convolution import spline_basis, spline_conv
 
 __all__ = ["spline_basis", "spline_conv"]

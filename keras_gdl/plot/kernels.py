@@ -7,8 +7,8 @@ import numpy as np
 
 from keras_gdl.arguments import check_integer
 from keras_gdl.layers import SplineConv
-from keras_gdl.ops import kernel_design
-from keras_gdl.ops.spline import Spline
+from keras_gdl.ops.spline import kernel_design
+from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.plot.figures import check_indices, panels, signed_colours
 
 _RESOLUTION = 97

@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
-from tests.ops.problems import random_problem
+from tests.ops.spline.problems import random_problem
 from tests.support import exported, ramp_feed, ramp_model
 
 

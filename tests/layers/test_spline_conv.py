@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl.layers import SplineConv
-from tests.ops import reference
+from tests.ops.spline import reference
 from tests.support import ramp_feed, ramp_layer, ramp_model, random_graph, run_python
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
-from tests.ops.reference import dense_basis
+from tests.ops.spline.reference import dense_basis
 from tests.support import ramp_layer
 
 

@@ -1,0 +1,88 @@
+"""Finds nvcc, and gives the commands that make the library of GPU kernels."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from keras_gdl.native import toolchain
+from keras_gdl.native.toolchain import BuildError, Recipe, source_list
+
+_CURE = (
+    "Name a CUDA 12 or 13 toolkit in CUDA_HOME, and a host compiler that it supports "
+    "in NVCC_CCBIN, then run `python -m keras_gdl build --cuda`."
+)
+
+
+class Nvcc(NamedTuple):
+    path: Path
+    version: str
+
+    @property
+    def major(self) -> int:
+        return int(self.version.partition(".")[0])
+
+
+def find_nvcc() -> Nvcc:
+    """The first nvcc 12 or 13 under CUDA_HOME, on the PATH or in the `gpu` extra."""
+    unfit = ""
+    for path in _candidates():
+        printed = toolchain.run([str(path), "--version"], cure=_CURE)
+        version = re.search(r"\bV(\d+\.[\d.]+)", printed)
+        nvcc = Nvcc(path, version[1] if version else "0")
+        if nvcc.major in (12, 13):
+            return nvcc
+        unfit += f" {path} is version {nvcc.version}."
+    raise BuildError(
+        f"The CUDA compiler nvcc 12 or 13 was not found.{unfit} Install keras-gdl's "
+        "`gpu` extra, or name a CUDA toolkit in CUDA_HOME."
+    )
+
+
+def recipe() -> Recipe:
+    nvcc = find_nvcc()
+    kernels = [
+        str(nvcc.path),
+        *source_list("NVCC_FLAGS"),
+        *source_list("CUDA_ARCHITECTURES"),
+        *(["-gencode=arch=compute_70,code=sm_70"] if nvcc.major == 12 else []),
+        "--threads=4",
+        "-Xcompiler=-fPIC,-fvisibility=hidden",
+    ]
+    glue = toolchain.tensorflow_compiler()
+    settings = [os.environ.get(f"NVCC_{n}") for n in ("CCBIN", "APPEND_FLAGS")]
+    return Recipe(
+        "cuda",
+        machine=repr((nvcc.version, toolchain.run([*glue, "--version"]), settings)),
+        compilers={
+            **dict.fromkeys(source_list("CUDA_SOURCES"), kernels),
+            **dict.fromkeys(source_list("TENSORFLOW_GPU_SOURCES"), glue),
+        },
+        linker=[
+            str(nvcc.path),
+            "--no-device-link",
+            "--cudart=static",
+            # nvcc looks in lib64, and NVIDIA's wheels have lib.
+            f"-L{nvcc.path.parents[1] / 'lib'}",
+            # TensorFlow exports a CUDA runtime of its own, to which ours must not bind.
+            "-Xlinker=--exclude-libs=ALL",
+        ],
+        folders=("cuda", "tensorflow"),
+        cure=_CURE,
+    )
+
+
+def _candidates() -> Iterator[Path]:
+    home = os.environ.get("CUDA_HOME")
+    searches: list[str | Path] = [
+        *([Path(home, "bin")] if home else []),
+        os.environ.get("PATH", ""),
+        *(Path(packages, "nvidia", "cu13", "bin") for packages in sys.path),
+    ]
+    for search in searches:
+        if found := shutil.which("nvcc", path=search):
+            # nvcc finds its other parts beside the path by which it is called.
+            yield Path(found).resolve()

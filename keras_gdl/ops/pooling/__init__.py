@@ -1,0 +1,1 @@
+"""Clusters, and pooling over clusters and graphs."""

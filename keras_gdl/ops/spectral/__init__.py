@@ -1,0 +1,1 @@
+"""Laplacians, and the filters of spectral and locally connected networks."""

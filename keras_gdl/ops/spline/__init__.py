@@ -1,0 +1,1 @@
+"""The continuous B-spline convolution, natively and in stock ops."""

@@ -1,0 +1,52 @@
+"""SplineConv in stock TensorFlow ops, differentiable to any order."""
+
+import tensorflow as tf
+
+from keras_gdl.ops import segments
+from keras_gdl.ops.spline import basis
+from keras_gdl.ops.spline.problem import Problem
+from keras_gdl.ops.tensors import Size, size_of
+
+
+def convolve(problem: Problem) -> tf.Tensor:
+    """Returns `[B, M, Cout]`. Gathers and sums run on the narrower side."""
+    nodes, edges, pseudo, kernel, count, spline, aggregation = problem
+    edges = problem.guard(edges)
+    weights, points = basis.evaluate(pseudo, spline)
+    sources, targets = tf.split(edges, 2, axis=1)
+    owners = tf.reshape(targets, [-1])
+    signals, num_nodes, size = size_of(nodes), size_of(nodes, 1), spline.control_points
+    channels, filters = kernel.shape[1:]
+
+    if aggregation == "max" or channels >= filters:
+        matrix = tf.reshape(tf.transpose(kernel, [1, 0, 2]), [channels, size * filters])
+        products = tf.reshape(nodes @ matrix, [signals, num_nodes * size, filters])
+        terms = segments.gather(join_signals(products), sources * size + points)
+        messages = tf.squeeze(tf.expand_dims(weights, 1) @ terms, 1)
+        output = segments.aggregate(messages, owners, count, aggregation)
+        return split_signals(output, signals, filters)
+
+    terms = tf.expand_dims(weights, 2) * segments.gather(join_signals(nodes), sources)
+    sums = segments.segment_sum(terms, targets * size + points, count * size)
+    sums = split_signals(sums, signals, channels)
+    sums = tf.reshape(sums, [signals, count, size * channels])
+    output = sums @ tf.reshape(kernel, [size * channels, filters])
+    if aggregation == "mean":
+        degrees = segments.segment_sizes(owners, count, output.dtype)
+        output /= tf.expand_dims(tf.maximum(degrees, 1), 1)
+    return output
+
+
+def join_signals(x: tf.Tensor) -> tf.Tensor:
+    """From `[B, N, C]` to `[N, B * C]`."""
+    signals, rows, channels = (size_of(x, axis) for axis in range(3))
+    if x.shape[0] != 1:
+        x = tf.transpose(x, [1, 0, 2])
+    return tf.reshape(x, [rows, signals * channels])
+
+
+def split_signals(x: tf.Tensor, signals: Size, channels: int) -> tf.Tensor:
+    """From `[N, B * C]` to `[B, N, C]`."""
+    if isinstance(signals, int) and signals == 1:
+        return tf.reshape(x, [1, size_of(x), channels])
+    return tf.transpose(tf.reshape(x, [size_of(x), signals, channels]), [1, 0, 2])
