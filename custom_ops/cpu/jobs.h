@@ -11,7 +11,7 @@
 #include <mutex>
 #include <vector>
 
-#include "custom_ops/cpu/spline_conv.h"
+#include "custom_ops/cpu/threads.h"
 
 namespace keras_gdl::cpu {
 

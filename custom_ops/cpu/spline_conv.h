@@ -6,18 +6,10 @@
 #ifndef KERAS_GDL_CPU_SPLINE_CONV_H_
 #define KERAS_GDL_CPU_SPLINE_CONV_H_
 
-#include <functional>
-
 #include "custom_ops/convolution.h"
+#include "custom_ops/cpu/threads.h"
 
 namespace keras_gdl::cpu {
-
-// The caller's threads.
-struct Threads {
-  int count;
-  // Calls `work` once on each of `workers` <= `count` threads, and waits for them.
-  std::function<void(int workers, const std::function<void()>& work)> run;
-};
 
 template <typename T>
 void forward(const Convolution<T>& conv, const Output<T>& output,

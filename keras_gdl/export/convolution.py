@@ -37,7 +37,8 @@ def convolve(problem: Problem) -> tf.Tensor:
     output = tf.gather(output, tf.minimum(rows, layout.table.first_rows - 1))
     output = portable.split_signals(output, size_of(problem.nodes), filters)
     count = problem.num_targets if isinstance(problem.num_targets, int) else None
-    return tf.ensure_shape(output, [problem.nodes.shape[0], count, filters])
+    output = tf.ensure_shape(output, [problem.nodes.shape[0], count, filters])
+    return problem.finish(output)
 
 
 def _is_dense_cheaper(problem: Problem) -> bool:

@@ -9,8 +9,11 @@ from keras_gdl.layers.base import Convolution, count_channels, register
 from keras_gdl.ops import tensors
 from keras_gdl.ops.spline import convolution, dispatch, kernel_design
 from keras_gdl.ops.spline.layout import AGGREGATIONS, Closed, KernelSize, Spline
+from keras_gdl.ops.spline.problem import ACTIVATIONS
 
 Shape = tuple[int | None, ...]
+
+_FUSED = {name: keras.activations.get(name) for name in ACTIVATIONS}
 
 
 @register
@@ -121,14 +124,21 @@ class SplineConv(Convolution):
         nodes, pseudo = self.widen(nodes), self.widen(pseudo)
         roots = nodes if targets is None else self.widen(targets)
         self._check_shapes(nodes.shape, pseudo.shape, roots.shape)
-        output = convolution.spline_conv(
+        problem = convolution.pose(
             *(nodes, edges, pseudo, self.kernel),
             *(self.kernel_size, self.degree, self.closed, self.aggregation),
             num_targets=tensors.size_of(roots, -2),
         )
         if self.use_root:
-            output += tf.matmul(roots, self.widen(self.root_kernel))
-        return self.finish(output)
+            roots = problem.nodes if roots is nodes else convolution.with_signals(roots)
+            root_kernel = self.widen(self.root_kernel)
+            problem = problem._replace(roots=roots, root_kernel=root_kernel)
+        if self.use_bias:
+            problem = problem._replace(bias=self.widen(self.bias))
+        fused = next((n for n, f in _FUSED.items() if f is self.activation), None)
+        problem = problem._replace(activation=fused or "linear")
+        output = convolution.solve(problem, nodes.shape.rank)
+        return tf.cast(output if fused else self.activation(output), self.compute_dtype)
 
     def usage(self, pseudo: Any) -> np.ndarray:
         """How much of a data set falls on each control point.

@@ -51,6 +51,26 @@ def spline_conv(
     array([[ 0.], [15.]], dtype=float32)
     """
     nodes = _as_float_tensor("nodes", nodes)
+    problem = pose(
+        *(nodes, edges, pseudo, kernel, kernel_size, degree, closed, aggregation),
+        num_targets=num_targets,
+    )
+    return tf.cast(solve(problem, nodes.shape.rank), nodes.dtype)
+
+
+def pose(
+    nodes: tf.Tensor,
+    edges: Any,
+    pseudo: Any,
+    kernel: Any,
+    kernel_size: KernelSize,
+    degree: int,
+    closed: Closed,
+    aggregation: str,
+    *,
+    num_targets: Any,
+) -> Problem:
+    """Checks and converts the arguments of `spline_conv`."""
     tensors.check_nodes("nodes", nodes.shape)
     dtype = tensors.at_least_float32(nodes.dtype)
     edges = tensors.as_edges(edges)
@@ -75,20 +95,25 @@ def spline_conv(
         num_targets = tf.cast(num_targets, tf.int64)
     else:
         num_targets = check_integer("num_targets", num_targets, low=0)
-
-    has_signals = nodes.shape.rank == 3
-    output = dispatch.convolve(
-        Problem(
-            tf.cast(nodes if has_signals else tf.expand_dims(nodes, 0), dtype),
-            edges,
-            _as_matrix(pseudo),
-            kernel,
-            num_targets,
-            spline,
-            check_choice("aggregation", aggregation, AGGREGATIONS),
-        )
+    return Problem(
+        tf.cast(with_signals(nodes), dtype),
+        edges,
+        _as_matrix(pseudo),
+        kernel,
+        num_targets,
+        spline,
+        check_choice("aggregation", aggregation, AGGREGATIONS),
     )
-    return tf.cast(output if has_signals else tf.squeeze(output, 0), nodes.dtype)
+
+
+def solve(problem: Problem, rank: int) -> tf.Tensor:
+    """The output, with the rank that the caller's nodes had."""
+    output = dispatch.convolve(problem)
+    return output if rank == 3 else tf.squeeze(output, 0)
+
+
+def with_signals(x: tf.Tensor) -> tf.Tensor:
+    return x if x.shape.rank == 3 else tf.expand_dims(x, 0)
 
 
 def spline_basis(

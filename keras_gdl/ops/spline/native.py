@@ -16,7 +16,7 @@ _INPUTS = {"nodes": 0, "pseudo": 2, "kernel": 3}
 
 def convolve(problem: Problem) -> tf.Tensor:
     spline = problem.spline
-    return library.load().keras_gdl_spline_conv(
+    aggregated = library.load().keras_gdl_spline_conv(
         *problem[:4],
         num_targets=problem.num_targets,
         kernel_size=spline.kernel_size,
@@ -24,6 +24,7 @@ def convolve(problem: Problem) -> tf.Tensor:
         closed=spline.closed,
         aggregation=problem.aggregation,
     )[0]
+    return problem.finish(aggregated)
 
 
 def _attributes(op: tf.Operation) -> dict[str, Any]:

@@ -9,8 +9,12 @@ from keras_gdl.ops.tensors import Size, size_of
 
 
 def convolve(problem: Problem) -> tf.Tensor:
+    return problem.finish(aggregate(problem))
+
+
+def aggregate(problem: Problem) -> tf.Tensor:
     """Returns `[B, M, Cout]`. Gathers and sums run on the narrower side."""
-    nodes, edges, pseudo, kernel, count, spline, aggregation = problem
+    nodes, edges, pseudo, kernel, count, spline, aggregation = problem[:7]
     edges = problem.guard(edges)
     weights, points = basis.evaluate(pseudo, spline)
     sources, targets = tf.split(edges, 2, axis=1)

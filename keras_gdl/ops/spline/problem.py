@@ -7,9 +7,15 @@ import tensorflow as tf
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.tensors import Size, check_edges, check_rows, size_of
 
+# Those that the kernels apply themselves.
+ACTIVATIONS = {"linear": lambda x: x, "relu": tf.nn.relu, "elu": tf.nn.elu}
+
 
 class Problem(NamedTuple):
-    """The float tensors share one type, float32 or float64."""
+    """`activation(aggregate(messages) + roots @ root_kernel + bias)`: `[B, M, Cout]`.
+
+    The float tensors share one type, float32 or float64.
+    """
 
     nodes: tf.Tensor  # [B, N, Cin]
     edges: tf.Tensor  # [E, 2] int64
@@ -18,9 +24,21 @@ class Problem(NamedTuple):
     num_targets: Size
     spline: Spline
     aggregation: str
+    roots: tf.Tensor | None = None  # [B, M, C]; `nodes` itself unless bipartite.
+    root_kernel: tf.Tensor | None = None  # [C, Cout]
+    bias: tf.Tensor | None = None  # [Cout]
+    activation: str = "linear"
 
     def guard(self, tensor: tf.Tensor) -> tf.Tensor:
         """Returns `tensor` after the checks that only the running graph can make."""
         sources = size_of(self.nodes, 1)
         tensor = check_edges(self.edges, sources, self.num_targets, guarded=tensor)
         return check_rows("pseudo", self.pseudo, size_of(self.edges), "edge", tensor)
+
+    def finish(self, aggregated: tf.Tensor) -> tf.Tensor:
+        """Adds the root term and the bias, and activates, in stock ops."""
+        if self.root_kernel is not None:
+            aggregated += tf.matmul(self.roots, self.root_kernel)
+        if self.bias is not None:
+            aggregated += self.bias
+        return ACTIVATIONS[self.activation](aggregated)
