@@ -1,41 +1,81 @@
 # The op libraries and their C++ tests. The Python package builds without Bazel.
 
-load(
-    "//:custom_ops/sources.bzl",
-    "CPU_SOURCES",
-    "CUDA_ARCHITECTURES",
-    "CUDA_SOURCES",
-    "EMULATION_SOURCES",
-    "GPU_TEST_SOURCES",
-    "NVCC_FLAGS",
-    "TENSORFLOW_GPU_SOURCES",
-    "TENSORFLOW_SOURCES",
-)
-load("//:custom_ops/bazel/paths.bzl", "in_custom_ops")
-
 package(default_visibility = ["//visibility:public"])
+
+CUDA_SOURCES = glob(["custom_ops/cuda/*.cu"])
 
 CUDA_HEADERS = glob([
     "custom_ops/*.h",
     "custom_ops/cuda/*.h",
 ])
 
+CPU_HEADERS = glob([
+    "custom_ops/*.h",
+    "custom_ops/cpu/**/*.h",
+])
+
+CPU_FLAGS = [
+    "-O3",
+    "-ffp-contract=fast",
+]
+
+AVX2_FLAGS = [
+    "-mavx2",
+    "-mfma",
+]
+
+AVX512_FLAGS = AVX2_FLAGS + [
+    "-mavx512f",
+    "-mavx512dq",
+    "-mavx512bw",
+    "-mavx512vl",
+]
+
+config_setting(
+    name = "x86_64",
+    values = {"cpu": "k8"},
+)
+
+# Of an inline function the linker keeps the first copy, so each width comes before the
+# wider ones, on which it depends.
 cc_library(
     name = "cpu",
-    srcs = in_custom_ops(CPU_SOURCES),
-    hdrs = glob([
-        "custom_ops/*.h",
-        "custom_ops/cpu/*.h",
-    ]),
-    copts = [
-        "-O3",
-        "-ffp-contract=fast",
-    ],
+    srcs = glob(
+        ["custom_ops/cpu/**/*.cc"],
+        exclude = ["**/*_avx*.cc"],
+    ),
+    hdrs = CPU_HEADERS,
+    copts = CPU_FLAGS,
+    linkstatic = True,
+    deps = [":cpu_avx2"],
+    alwayslink = True,
 )
+
+[
+    cc_library(
+        name = "cpu_" + width,
+        srcs = glob(["custom_ops/cpu/**/*_%s.cc" % width]) + CPU_HEADERS,
+        copts = CPU_FLAGS + select({
+            ":x86_64": flags,
+            "//conditions:default": [],
+        }),
+        linkstatic = True,
+        visibility = ["//visibility:private"],
+        deps = wider,
+        alwayslink = True,
+    )
+    for width, flags, wider in [
+        ("avx2", AVX2_FLAGS, [":cpu_avx512"]),
+        ("avx512", AVX512_FLAGS, []),
+    ]
+]
 
 cc_binary(
     name = "keras_gdl_cpu.so",
-    srcs = in_custom_ops(TENSORFLOW_SOURCES) + glob(["custom_ops/tensorflow/*.h"]),
+    srcs = glob(
+        ["custom_ops/tensorflow/*"],
+        exclude = ["**/gpu_*.cc"],
+    ),
     copts = ["-O1"],
     linkshared = True,
     deps = [
@@ -46,13 +86,13 @@ cc_binary(
 
 genrule(
     name = "cuda_archive",
-    srcs = in_custom_ops(CUDA_SOURCES) + CUDA_HEADERS,
+    srcs = CUDA_SOURCES + CUDA_HEADERS + glob(["custom_ops/cuda/*.txt"]),
     outs = ["libspline_conv_cuda.a"],
     cmd = " ".join(
         ["$(location @cuda//:nvcc) --lib --threads=4 -I. -o $@"] +
         ["-Xcompiler=-fPIC,-fvisibility=hidden"] +
-        ["'%s'" % flag for flag in NVCC_FLAGS + CUDA_ARCHITECTURES] +
-        in_custom_ops(CUDA_SOURCES),
+        ["$$(cat custom_ops/cuda/*.txt)"] +
+        CUDA_SOURCES,
     ),
     tags = ["manual"],
     tools = ["@cuda//:nvcc"],
@@ -69,7 +109,10 @@ cc_library(
 
 cc_binary(
     name = "keras_gdl_cuda.so",
-    srcs = in_custom_ops(TENSORFLOW_GPU_SOURCES) + glob(["custom_ops/tensorflow/*.h"]),
+    srcs = glob([
+        "custom_ops/tensorflow/*.h",
+        "custom_ops/tensorflow/gpu_*.cc",
+    ]),
     copts = ["-O1"],
     # TensorFlow exports a CUDA runtime of its own, to which ours must not bind.
     linkopts = ["-Wl,--exclude-libs,ALL"],
@@ -98,7 +141,7 @@ cc_test(
 # Needs a GPU.
 cc_test(
     name = "gpu_test",
-    srcs = in_custom_ops(GPU_TEST_SOURCES),
+    srcs = ["custom_ops/tests/gpu_test.cc"],
     tags = [
         "local",
         "manual",
@@ -112,14 +155,15 @@ cc_test(
 # Bazel compiles no file that ends in .cu.
 genrule(
     name = "cuda_as_cc",
-    srcs = in_custom_ops(CUDA_SOURCES),
+    srcs = CUDA_SOURCES,
     outs = ["cuda_as_cc.cc"],
     cmd = "cat $(SRCS) > $@",
 )
 
 cc_test(
     name = "emulated_gpu_test",
-    srcs = in_custom_ops(GPU_TEST_SOURCES + EMULATION_SOURCES) + CUDA_HEADERS + [
+    srcs = glob(["custom_ops/tests/emulation/*.cc"]) + CUDA_HEADERS + [
+        "custom_ops/tests/gpu_test.cc",
         ":cuda_as_cc",
     ],
     copts = ["-Wno-unknown-pragmas"],

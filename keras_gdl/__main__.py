@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 
 import keras_gdl
-from keras_gdl.native import cuda_toolchain, library, toolchain
+from keras_gdl.native import cache, cuda_toolchain, library, recipes, toolchain
 from keras_gdl.ops.spline import dispatch, gpu
 
 
@@ -15,7 +15,7 @@ def info() -> None:
     print(f"keras-gdl {keras_gdl.__version__}")
     print(f"TensorFlow {tf.__version__}, Keras {keras.__version__}")
     print(f"KERAS_GDL_KERNELS: {dispatch.mode()}")
-    print(f"Cache: {library.cache_folder()}")
+    print(f"Cache: {cache.folder()}")
     print(f"GPUs: {', '.join(gpu.devices()) or 'none that TensorFlow can use'}")
     devices = "CPU and GPU" if gpu.devices() else "CPU"
     if dispatch.mode() == "portable":
@@ -24,7 +24,7 @@ def info() -> None:
         outcome = "portable" if dispatch.mode() == "auto" else "fails"
         print(f"{devices}: {outcome}. {cause}")
     else:
-        print(f"CPU: native, {library.build(toolchain.cpu_recipe())}")
+        print(f"CPU: native, {library.build(recipes.tensorflow_cpu())}")
         if gpu.devices():
             print(
                 f"GPU: native, self-checked, {library.build(cuda_toolchain.recipe())}"
@@ -35,7 +35,7 @@ def build(cuda: bool) -> None:
     if cuda:
         gpu.load()
     library.load()
-    print(library.build(cuda_toolchain.recipe() if cuda else toolchain.cpu_recipe()))
+    print(library.build(cuda_toolchain.recipe() if cuda else recipes.tensorflow_cpu()))
 
 
 def main() -> None:

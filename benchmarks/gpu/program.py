@@ -4,6 +4,7 @@ import runpy
 import subprocess
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -14,14 +15,20 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def build(nvcc: Path, architecture: str, program: Path) -> None:
-    # Importing keras_gdl's reader of this file would import TensorFlow.
-    lists = runpy.run_path(str(ROOT / "custom_ops" / "sources.bzl"))
-    command = [
-        *(nvcc, *lists["NVCC_FLAGS"], f"-arch={architecture}", "-lineinfo"),
-        *(f"-I{ROOT}", f"-L{nvcc.parents[1] / 'lib'}", "-o", program),
-        *(*lists["CUDA_SOURCES"], *lists["CPU_SOURCES"], *lists["GPU_TEST_SOURCES"]),
+    # Importing it as a part of keras_gdl would import TensorFlow.
+    sources = SimpleNamespace(**runpy.run_path(f"{ROOT}/keras_gdl/native/sources.py"))
+    compiler = [
+        *(nvcc, *sources.nvcc_options("nvcc_flags.txt"), f"-arch={architecture}"),
+        *("-lineinfo", "-I.", f"-L{nvcc.parents[1] / 'lib'}"),
     ]
-    subprocess.run(command, cwd=ROOT / "custom_ops", check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        inputs = [*sources.find("cuda/*.cu"), "custom_ops/tests/gpu_test.cc"]
+        for source, flags in sources.cpu_kernels().items():
+            inputs.append(f"{folder}/{len(inputs)}.o")
+            host = [f"-Xcompiler={flag}" for flag in flags]
+            command = [*compiler, *host, "-c", source, "-o", inputs[-1]]
+            subprocess.run(command, cwd=ROOT, check=True)
+        subprocess.run([*compiler, *inputs, "-o", program], cwd=ROOT, check=True)
 
 
 def measure(

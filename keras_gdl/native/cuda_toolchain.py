@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from keras_gdl.native import toolchain
-from keras_gdl.native.toolchain import BuildError, Recipe, source_list
+from keras_gdl.native import recipes, sources, toolchain
+from keras_gdl.native.toolchain import BuildError, Commands, Recipe
 
 _CURE = (
     "Name a CUDA 12 or 13 toolkit in CUDA_HOME, and a host compiler that it supports "
@@ -43,24 +43,27 @@ def find_nvcc() -> Nvcc:
 
 
 def recipe() -> Recipe:
+    files = [*sources.find("cuda/*.cu"), *sources.find("tensorflow/gpu_*.cc")]
+    return Recipe("cuda", recipes.tensorflow_build(), files, lambda: _commands(files))
+
+
+def _commands(files: list[str]) -> Commands:
     nvcc = find_nvcc()
     kernels = [
         str(nvcc.path),
-        *source_list("NVCC_FLAGS"),
-        *source_list("CUDA_ARCHITECTURES"),
+        *sources.nvcc_options("nvcc_flags.txt"),
+        # Machine code serves its own major version. For newer GPUs, the driver
+        # compiles the PTX that comes last.
+        *sources.nvcc_options("architectures.txt"),
         *(["-gencode=arch=compute_70,code=sm_70"] if nvcc.major == 12 else []),
         "--threads=4",
         "-Xcompiler=-fPIC,-fvisibility=hidden",
     ]
-    glue = toolchain.tensorflow_compiler()
+    adapter = recipes.tensorflow_compiler()
     settings = [os.environ.get(f"NVCC_{n}") for n in ("CCBIN", "APPEND_FLAGS")]
-    return Recipe(
-        "cuda",
-        machine=repr((nvcc.version, toolchain.run([*glue, "--version"]), settings)),
-        compilers={
-            **dict.fromkeys(source_list("CUDA_SOURCES"), kernels),
-            **dict.fromkeys(source_list("TENSORFLOW_GPU_SOURCES"), glue),
-        },
+    return Commands(
+        versions=repr((nvcc.version, toolchain.cxx_version(), settings)),
+        compilers={f: kernels if f.endswith(".cu") else adapter for f in files},
         linker=[
             str(nvcc.path),
             "--no-device-link",
@@ -70,7 +73,7 @@ def recipe() -> Recipe:
             # TensorFlow exports a CUDA runtime of its own, to which ours must not bind.
             "-Xlinker=--exclude-libs=ALL",
         ],
-        folders=("cuda", "tensorflow"),
+        hosts=[recipes.TENSORFLOW_LIBRARY],
         cure=_CURE,
     )
 

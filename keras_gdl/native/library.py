@@ -1,28 +1,28 @@
-"""Builds the op library once, keeps it in a cache, and loads it.
+"""Builds a library once, from objects that are cached one by one, and loads it.
 
 A library works only with the TensorFlow that it was built against, which is why the
 wheel holds sources.
 """
 
+import errno
 import functools
-import hashlib
 import os
-import shutil
+import platform
 import sys
-import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import ModuleType
 
 import tensorflow as tf
 
-from keras_gdl.native import toolchain
-from keras_gdl.native.toolchain import BuildError, Recipe
+from keras_gdl.native import cache, recipes, sources, toolchain
+from keras_gdl.native.toolchain import BuildError, Command, Commands, Recipe
 
 
 @functools.cache
 def load() -> ModuleType:
     """The ops, with their CPU kernels."""
-    return load_recipe(toolchain.cpu_recipe())
+    return load_recipe(recipes.tensorflow_cpu())
 
 
 def load_recipe(recipe: Recipe) -> ModuleType:
@@ -37,62 +37,78 @@ def load_recipe(recipe: Recipe) -> ModuleType:
 
 
 def build(recipe: Recipe) -> Path:
-    """Returns the library's path, after compiling it unless the cache has it whole."""
-    path = cache_folder() / _key(recipe) / f"keras_gdl_{recipe.name}.so"
+    """Returns the library's path, after compiling it unless the cache has it whole.
+
+    Where it can't be compiled, one that another compiler made of the same sources
+    serves: an image may drop its compiler, or be mounted read-only.
+    """
+    name = f"keras_gdl_{recipe.name}.so"
+    texts = sources.with_headers(recipe.sources)
+    family = cache.key(platform.machine(), recipe.framework, texts)
     try:
-        if not _is_whole(path):
-            _build_exclusively(recipe, path)
+        return _build(recipe, family, name)
+    except BuildError:
+        for folder in sorted(cache.folder().glob(f"{family}-*")):
+            if os.access(folder / name, os.R_OK) and cache.is_whole(folder / name):
+                return folder / name
+        raise
+
+
+def objects(commands: Commands, framework: str = "") -> list[str]:
+    """Compiles the sources that the cache lacks. Returns the paths of all objects."""
+
+    def provide(source: str, command: Command) -> str:
+        def make(draft: Path) -> None:
+            whole = [*command, "-I.", "-c", source, "-o", str(draft)]
+            toolchain.run(whole, sources.ROOT, commands.cure, scratch=draft.parent)
+
+        texts = sources.with_headers([source])
+        # Libraries for different frameworks share the objects that name none.
+        host = framework if Path(source).parent.name == "tensorflow" else ""
+        key = cache.key(commands.versions, _flags(command), host, texts)
+        path = cache.folder() / "objects" / key / f"{Path(source).stem}.o"
+        return str(cache.provide(path, make))
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(provide, commands.compilers, commands.compilers.values()))
+
+
+def _build(recipe: Recipe, family: str, name: str) -> Path:
+    commands = recipe.commands()
+    flags = [_flags(each) for each in (*commands.compilers.values(), commands.linker)]
+    folder = cache.folder() / f"{family}-{cache.key(commands.versions, flags)}"
+
+    def make(draft: Path) -> None:
+        print(f"keras-gdl: compiling {name}, once, into {folder}", file=sys.stderr)
+        _link(commands, objects(commands, recipe.framework), draft)
+
+    try:
+        return cache.provide(folder / name, make)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise BuildError(
+                f"The cache {cache.folder()} is full: {error.strerror}. Make room "
+                "there, or set KERAS_GDL_CACHE to another folder."
+            ) from error
         raise BuildError(
-            f"The cache {cache_folder()} can't be written: {error}. Set "
+            f"The cache {cache.folder()} can't be written: {error}. Set "
             "KERAS_GDL_CACHE to a writable folder."
         ) from error
-    return path
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("KERAS_GDL_CACHE"):
-        return Path(chosen).expanduser().absolute()
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(caches).expanduser() / "keras-gdl"
+def _link(commands: Commands, inputs: list[str], draft: Path) -> None:
+    def run(*command: str) -> None:
+        toolchain.run(command, draft.parent, commands.cure, scratch=draft.parent)
+
+    for host in commands.hosts:
+        # An empty library of its name serves the linker, which takes 18 s to read
+        # TensorFlow's real one.
+        stub = ["-shared", "-x", "c++", os.devnull, f"-Wl,-soname,{host}", "-o", host]
+        run(*toolchain.cxx(), *stub)
+        inputs = [*inputs, "-Xlinker", "--no-as-needed", "-Xlinker", host]
+    run(*commands.linker, "-shared", *inputs, "-o", draft.name)
 
 
-def _key(recipe: Recipe) -> str:
-    # Search paths are left out, so that environments share a library.
-    commands = [*recipe.compilers.values(), recipe.linker]
-    flags = [f for command in commands for f in command if f[:2] not in ("-I", "-L")]
-    build_facts = (tf.__version__, tf.__git_version__, recipe.machine, flags)
-    digest = hashlib.sha256(repr(build_facts).encode())
-    for path in recipe.files():
-        digest.update(path.read_bytes())
-    return digest.hexdigest()[:20]
-
-
-def _checksum(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
-
-
-def _is_whole(path: Path) -> bool:
-    """Loading a truncated library can kill the process, so it is checked first."""
-    try:
-        return _checksum(path) == path.with_suffix(".sha256").read_bytes()
-    except FileNotFoundError:
-        return False
-
-
-def _build_exclusively(recipe: Recipe, path: Path) -> None:
-    import fcntl  # Not on Windows, where the package must still import.
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (path.parent / "lock").open("w") as lock:
-        # The system releases the lock when its holder dies.
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if _is_whole(path):
-            return
-        for interrupted in path.parent.glob("build-*"):
-            shutil.rmtree(interrupted, ignore_errors=True)
-        notice = f"compiling the {recipe.name.upper()} op, once, into {path.parent}"
-        print(f"keras-gdl: {notice}", file=sys.stderr)
-        with tempfile.TemporaryDirectory(prefix="build-", dir=path.parent) as folder:
-            recipe.build(Path(folder)).replace(path)
-        path.with_suffix(".sha256").write_bytes(_checksum(path))
+def _flags(command: Command) -> list[str]:
+    """Search paths are left out, so that environments share what they build."""
+    return [flag for flag in command if flag[:2] not in ("-I", "-L")]

@@ -1,29 +1,16 @@
-"""The compilers, and the commands that make the op library from custom_ops/."""
+"""Finds the C++ compiler, and runs compilers so that a failure names its cause."""
 
-import ast
 import dataclasses
+import errno
 import os
 import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import tensorflow as tf
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel holds the sources inside the package, and a checkout beside it.
-SOURCES = (
-    _PACKAGE / "custom_ops"
-    if (_PACKAGE / "custom_ops").is_dir()
-    else _PACKAGE.parent / "custom_ops"
-)
-
-_FRAMEWORK = "libtensorflow_framework.so.2"
-_COMMON = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-DNDEBUG")
-_CURE = "Name a compiler for C++17 in CXX, and run `python -m keras_gdl build`."
+CURE = "Name a compiler for C++17 in CXX, and run `python -m keras_gdl build`."
 
 Command = Sequence[str]
 
@@ -33,59 +20,26 @@ class BuildError(RuntimeError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
-    name: str
-    # All else that decides the result: compilers' versions and the processor.
-    machine: str
-    # For each source, its command but for the paths.
+class Commands:
+    # What decides the result besides the commands: the compilers' versions.
+    versions: str
+    # For each source, its command but for the paths, in the order of linking.
     compilers: dict[str, Command]
     linker: Command
-    # The folders whose headers the sources include, besides the top one.
-    folders: Sequence[str] = ()
-    cure: str = _CURE
-
-    def files(self) -> list[Path]:
-        """The sources and their headers."""
-        headers = [h for f in (".", *self.folders) for h in (SOURCES / f).glob("*.h")]
-        return [*(SOURCES / source for source in self.compilers), *sorted(headers)]
-
-    def build(self, folder: Path) -> Path:
-        """Compiles in `folder`, and returns the library there."""
-        objects = [f"{index}.o" for index in range(len(self.compilers))]
-        commands = [
-            [*command, f"-I{SOURCES.parent}", "-c", str(SOURCES / source), "-o", target]
-            for (source, command), target in zip(
-                self.compilers.items(), objects, strict=True
-            )
-        ]
-        # TensorFlow is in the process before the library loads, so an empty library of
-        # its name serves the linker, which takes 18 s to read the real one.
-        stub = ["-shared", "-x", "c++", os.devnull, f"-Wl,-soname,{_FRAMEWORK}"]
-        commands.append([*cxx(), *stub, "-o", _FRAMEWORK])
-        with ThreadPoolExecutor() as pool:
-            list(pool.map(lambda command: run(command, folder, self.cure), commands))
-        link = [*objects, "-Xlinker", "--no-as-needed", "-Xlinker", _FRAMEWORK]
-        run([*self.linker, "-shared", *link, "-o", "library.so"], folder, self.cure)
-        return folder / "library.so"
+    # Libraries that are in the process before ours loads.
+    hosts: Sequence[str] = ()
+    cure: str = CURE
 
 
-def cpu_recipe() -> Recipe:
-    kernels = [*cxx(), *_COMMON, "-O3", "-ffp-contract=fast", "-march=native"]
-    return Recipe(
-        "cpu",
-        # The predefined macros name the compiler and the processor's features.
-        machine=run([*kernels, "-dM", "-E", "-x", "c++", os.devnull]),
-        compilers={
-            **dict.fromkeys(source_list("TENSORFLOW_SOURCES"), tensorflow_compiler()),
-            **dict.fromkeys(source_list("CPU_SOURCES"), kernels),
-        },
-        linker=cxx(),
-        folders=("cpu", "tensorflow"),
-    )
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """A library. All but `commands` is known where there is no compiler."""
 
-
-def tensorflow_compiler() -> Command:
-    return [*cxx(), *_COMMON, "-O1", "-w", *tf.sysconfig.get_compile_flags()]
+    name: str
+    # The build of the framework, if the library loads into no other.
+    framework: str
+    sources: Sequence[str]
+    commands: Callable[[], Commands]
 
 
 def cxx() -> Command:
@@ -101,27 +55,35 @@ def cxx() -> Command:
     return [str(Path(path).absolute()), *flags]
 
 
-def source_list(name: str) -> list[str]:
-    """One of the lists in sources.bzl."""
-    statements = ast.parse((SOURCES / "sources.bzl").read_text()).body
-    lists = {
-        ast.unparse(statement.targets[0]): ast.literal_eval(statement.value)
-        for statement in statements
-        if isinstance(statement, ast.Assign)
-    }
-    return lists[name]
+def cxx_version() -> str:
+    """The predefined macros, which name the compiler and what it compiles for."""
+    return run([*cxx(), "-dM", "-E", "-x", "c++", os.devnull])
 
 
-def run(command: Command, folder: Path | None = None, cure: str = _CURE) -> str:
+def run(
+    command: Command,
+    folder: Path | None = None,
+    cure: str = CURE,
+    scratch: Path | None = None,
+) -> str:
+    """Returns what the command prints. Raises OSError if `scratch` ran out of room."""
+    temporary = {"TMPDIR": str(scratch)} if scratch else {}
     try:
         result = subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, errors="replace"
+            command,
+            cwd=folder,
+            env={**os.environ, "LC_ALL": "C", **temporary},
+            capture_output=True,
+            text=True,
+            errors="replace",
         )
     except OSError as error:
         raise BuildError(f"`{command[0]}` can't be run: {error}.") from error
-    if result.returncode != 0:
-        raise BuildError(
-            f"The compiler failed:\n{shlex.join(command)}\n{result.stderr[-2000:]}\n"
-            + cure
-        )
-    return result.stdout
+    if result.returncode == 0:
+        return result.stdout
+    for code in (errno.ENOSPC, errno.EDQUOT):
+        if scratch and os.strerror(code) in result.stderr:
+            raise OSError(code, os.strerror(code))
+    raise BuildError(
+        f"The compiler failed:\n{shlex.join(command)}\n{result.stderr[-2000:]}\n{cure}"
+    )

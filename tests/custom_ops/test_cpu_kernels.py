@@ -1,22 +1,13 @@
-"""Runs custom_ops/tests/cpu_test.cc under sanitizers, and at other vector widths."""
+"""Runs custom_ops/tests/cpu_test.cc under sanitizers, and as users compile it."""
 
 import pytest
 
 from keras_gdl.native import toolchain
-from tests.support import ROOT
-
-BUILDS = {
-    "asan and ubsan": ["-march=native", "-fsanitize=address,undefined"],
-    "baseline vectors": ["-Wall", "-Wextra", "-Werror"],
-}
+from tests.custom_ops import programs
 
 
-@pytest.mark.parametrize("build", BUILDS)
-def test_the_kernels_match_the_reference(build, tmp_path):
-    sources = [*toolchain.source_list("CPU_SOURCES"), "tests/cpu_test.cc"]
-    flags = ["-std=c++17", "-O1", "-pthread", "-fno-sanitize-recover=all", f"-I{ROOT}"]
-    program = str(tmp_path / "cpu_test")
-    command = [*toolchain.cxx(), *flags, *BUILDS[build], *sources, "-o", program]
-    toolchain.run(command, toolchain.SOURCES)
+@pytest.mark.parametrize("sanitized", [True, False])
+def test_the_kernels_match_the_reference(sanitized, tmp_path):
+    program = programs.on_kernels(tmp_path, ["tests/cpu_test.cc"], sanitized)
     passed, _, total, *_ = toolchain.run([program]).split()
     assert passed == total

@@ -3,7 +3,6 @@
 import os
 import re
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,22 +11,19 @@ from numpy.testing import assert_allclose
 from benchmarks import workloads
 from benchmarks.gpu import program
 from benchmarks.gpu.problem_files import read_results, write_problem
-from keras_gdl.native import toolchain
-from keras_gdl.native.toolchain import SOURCES, source_list
+from keras_gdl.native import sources
+from tests.custom_ops import programs
 from tests.ops.spline.problems import FLOATS, output_and_gradients, random_problem
 from tests.support import ROOT, reference_cases
 
 CASES = reference_cases("spline_conv")
 BARRIERS = [
     f"{path.name}:{number}"
-    for path in sorted((SOURCES / "cuda").iterdir())
+    for path in sorted((ROOT / "custom_ops" / "cuda").iterdir())
     for number, line in enumerate(path.read_text().splitlines(), 1)
     if re.search(r"__sync(threads|warp)\(\)", line)
 ]
-FLAGS = [
-    *("-std=c++17", "-pthread", f"-I{ROOT}", "-Itests/emulation"),
-    *("-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas"),
-]
+FLAGS = ["-Icustom_ops/tests/emulation", "-Wno-unknown-pragmas", *programs.WARNINGS]
 SANITIZERS = [
     "-fsanitize=address,undefined",
     "-fno-sanitize-recover=all",
@@ -39,23 +35,14 @@ SANITIZERS = [
 
 @pytest.fixture(scope="module")
 def emulated(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("emulation")
+    kernels = [*FLAGS, "-O2", *SANITIZERS, "-xc++"]
     options = {
-        **dict.fromkeys(source_list("CUDA_SOURCES"), ("-O2", *SANITIZERS, "-xc++")),
-        **dict.fromkeys(source_list("GPU_TEST_SOURCES"), ("-O1",)),
-        **dict.fromkeys(source_list("EMULATION_SOURCES"), ("-O2",)),
-        **dict.fromkeys(source_list("CPU_SOURCES"), ("-w",)),
+        **dict.fromkeys(sources.find("cuda/*.cu"), kernels),
+        "custom_ops/tests/gpu_test.cc": [*FLAGS, "-O1"],
+        **dict.fromkeys(sources.find("tests/emulation/*.cc"), (*FLAGS, "-O2")),
     }
-    objects = [str(folder / f"{index}.o") for index in range(len(options))]
-    commands = [
-        [*toolchain.cxx(), *FLAGS, *flags, "-c", source, "-o", target]
-        for (source, flags), target in zip(options.items(), objects, strict=True)
-    ]
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda command: toolchain.run(command, SOURCES), commands))
-    link = [*toolchain.cxx(), "-pthread", *SANITIZERS, *objects, "-o", "gpu_test"]
-    toolchain.run(link, folder)
-    return folder / "gpu_test"
+    program = tmp_path_factory.mktemp("emulation") / "gpu_test"
+    return programs.build(program, options, link_flags=SANITIZERS)
 
 
 def run(*command, **environment):

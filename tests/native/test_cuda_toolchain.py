@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from keras_gdl.native import cuda_toolchain, library, toolchain
+from keras_gdl.native import cuda_toolchain, library, sources, toolchain
 
 
 @pytest.fixture
@@ -54,10 +54,10 @@ def test_an_nvcc_of_another_version_is_named_and_passed_over(install):
 
 def test_a_compiler_error_is_quoted_with_the_cure_for_nvcc(install):
     install("path", "12.4.131")
-    recipe = cuda_toolchain.recipe()
-    kernels = {s: recipe.compilers[s] for s in toolchain.source_list("CUDA_SOURCES")}
+    commands = cuda_toolchain.recipe().commands()
+    kernels = {s: commands.compilers[s] for s in sources.find("cuda/*.cu")}
     with pytest.raises(toolchain.BuildError, match=r"(?s)GNU version.*NVCC_CCBIN"):
-        library.build(dataclasses.replace(recipe, compilers=kernels))
+        library.objects(dataclasses.replace(commands, compilers=kernels))
 
 
 def test_nvcc_and_its_host_compiler_are_in_the_key(install, monkeypatch):
@@ -65,5 +65,5 @@ def test_nvcc_and_its_host_compiler_are_in_the_key(install, monkeypatch):
     for version, compiler in [("13.0.88", "a"), ("13.1.0", "a"), ("13.1.0", "b")]:
         install("path", version)
         monkeypatch.setenv("NVCC_CCBIN", compiler)
-        keys.add(library._key(cuda_toolchain.recipe()))
+        keys.add(cuda_toolchain.recipe().commands().versions)
     assert len(keys) == 3

@@ -1,14 +1,12 @@
 import dataclasses
-import os
-import shutil
+import platform
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from keras_gdl.native import library, toolchain
+from keras_gdl.native import cuda_toolchain, library, recipes, sources, toolchain
 from tests.support import finish, run_python, start_python
 
 RUN_TWICE = """
@@ -21,15 +19,23 @@ for _ in range(2):
 
 
 @pytest.fixture
-def recipe(tmp_path, monkeypatch):
-    """A recipe that compiles at once, and a cache of its own."""
-    sources = tmp_path / "custom_ops"
-    sources.mkdir()
-    (sources / "one.cc").write_text("int one() { return 1; }")
-    monkeypatch.setattr(toolchain, "SOURCES", sources)
+def folder(tmp_path, monkeypatch):
+    """Sources that compile at once, and a cache of their own."""
+    folder = tmp_path / "custom_ops"
+    (folder / "cpu" / "deep").mkdir(parents=True)
+    (folder / "cpu" / "deep" / "one.h").write_text("constexpr int kOne = 1;")
+    (folder / "cpu" / "one.cc").write_text(
+        '#include "custom_ops/cpu/deep/one.h"\nint one() { return kOne; }'
+    )
+    (folder / "cpu" / "two.cc").write_text("int two() { return 2; }")
+    monkeypatch.setattr(sources, "ROOT", tmp_path)
     monkeypatch.setenv("KERAS_GDL_CACHE", str(tmp_path / "cache"))
-    compilers = {"one.cc": [*toolchain.cxx(), "-fPIC"]}
-    return toolchain.Recipe("cpu", "machine", compilers, toolchain.cxx())
+    return folder
+
+
+@pytest.fixture
+def recipe(folder):
+    return recipes.tensorflow_cpu()
 
 
 def test_concurrent_builds_compile_once(recipe, capsys):
@@ -50,38 +56,81 @@ def test_a_missing_empty_or_truncated_library_is_rebuilt(recipe, kept):
     assert library.build(recipe).read_bytes() == whole
 
 
-def test_all_that_decides_the_library_is_in_its_key(recipe, monkeypatch):
-    flags = {"one.cc": [*recipe.compilers["one.cc"], "-O1"]}
+def test_all_that_decides_the_library_is_in_its_key(recipe, folder, monkeypatch):
     paths = [
         library.build(recipe),
-        library.build(dataclasses.replace(recipe, machine="another")),
-        library.build(dataclasses.replace(recipe, compilers=flags)),
+        library.build(dataclasses.replace(recipe, framework="another")),
     ]
-    monkeypatch.setattr(library.tf, "__version__", "2.99.0")
+    monkeypatch.setenv("CXX", "c++ -g")
     paths.append(library.build(recipe))
-    (toolchain.SOURCES / "one.cc").write_text("int one() { return 2; }")
+    monkeypatch.setattr(platform, "machine", lambda: "another")
+    paths.append(library.build(recipe))
+    (folder / "cpu" / "deep" / "one.h").write_text("constexpr int kOne = 2;")
     paths.append(library.build(recipe))
     assert len(set(paths)) == 5
 
 
-def test_the_cpu_library_is_rebuilt_for_its_own_files_alone(tmp_path, monkeypatch):
-    sources = shutil.copytree(toolchain.SOURCES, tmp_path / "custom_ops")
-    monkeypatch.setattr(toolchain, "SOURCES", sources)
-    recipe = toolchain.cpu_recipe()
-    included = toolchain.run(
-        [*toolchain.cxx(), "-MM", "-MG", "-I..", *recipe.compilers], sources
-    )
-    included = {(sources / name).resolve() for name in included.split()}
-    for path in [*sources.rglob("*.h"), *sources.rglob("*.c[cu]")]:
-        before = library._key(recipe)
-        path.write_text(path.read_text() + "\n")
-        assert (library._key(recipe) != before) == (path in included), path
+def test_only_the_objects_that_include_a_changed_header_are_compiled(recipe, folder):
+    library.build(recipe)
+    (folder / "cpu" / "deep" / "one.h").write_text("constexpr int kOne = 2;")
+    library.build(recipe)
+    objects = sorted(path.name for path in folder.parent.glob("cache/objects/*/*.o"))
+    assert objects == ["one.o", "one.o", "two.o"]
 
 
-def test_a_compiler_error_is_quoted(recipe):
-    (toolchain.SOURCES / "one.cc").write_text("#error out of order")
+@pytest.mark.parametrize("make", [recipes.tensorflow_cpu, cuda_toolchain.recipe])
+def test_the_key_covers_the_files_that_the_compiler_reads(make):
+    files = make().sources
+    command = [*toolchain.cxx(), "-MM", "-MG", "-I.", "-xc++", *files]
+    read = toolchain.run(command, sources.ROOT).split()
+    ours = {name for name in read if name.startswith("custom_ops/")}
+    assert set(files) < ours <= set(sources.with_headers(files))
+
+
+def test_wide_vectors_stay_in_their_own_sources_which_are_linked_last(
+    folder, monkeypatch
+):
+    for name in ("a_avx512.cc", "deep/b_avx2.cc"):
+        (folder / "cpu" / name).touch()
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    commands = recipes.kernel_compilers().values()
+    widths = [{"-mavx2", "-mavx512f", "-march=native"} & set(c) for c in commands]
+    assert widths == [set(), set(), {"-mavx2"}, {"-mavx2", "-mavx512f"}]
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    assert set(sources.cpu_kernels().values()) == {()}
+
+
+def test_a_library_outlives_its_compiler_but_not_its_sources(
+    recipe, folder, monkeypatch
+):
+    path = library.build(recipe)
+    monkeypatch.setenv("PATH", "")
+    assert library.build(recipe) == path
+    (folder / "cpu" / "two.cc").write_text("int two() { return 3; }")
+    with pytest.raises(toolchain.BuildError, match="was not found"):
+        library.build(recipe)
+
+
+def test_a_compiler_error_is_quoted(recipe, folder):
+    (folder / "cpu" / "one.cc").write_text("#error out of order")
     with pytest.raises(toolchain.BuildError, match="out of order"):
         library.build(recipe)
+
+
+def test_a_full_cache_is_named_and_not_blamed_on_the_compiler(
+    recipe, tmp_path, monkeypatch
+):
+    compiler = tmp_path / "compiler"
+    compiler.write_text(
+        "#!/bin/sh\n"
+        'case "$*" in *" -c "*) exec c++ -S -xc++ /dev/null -o - >/dev/full;; esac\n'
+        'exec c++ "$@"'
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    with pytest.raises(toolchain.BuildError, match="is full: No space") as caught:
+        library.build(recipe)
+    assert "CXX" not in str(caught.value)
 
 
 def test_an_unwritable_cache_names_the_cure(recipe, tmp_path, monkeypatch):
@@ -91,21 +140,30 @@ def test_an_unwritable_cache_names_the_cure(recipe, tmp_path, monkeypatch):
         library.build(recipe)
 
 
-def test_a_killed_build_is_redone(tmp_path):
-    process = start_python("-m", "keras_gdl", "build", KERAS_GDL_CACHE=tmp_path)
-    while not list(tmp_path.glob("*/build-*")):
-        assert process.poll() is None
-        time.sleep(0.05)
-    os.kill(process.pid, signal.SIGKILL)
-    finish(process, -signal.SIGKILL)
-    printed = run_python("-m", "keras_gdl", "build", KERAS_GDL_CACHE=tmp_path)
-    assert [printed.splitlines()[-1]] == list(map(str, tmp_path.glob("*/*.so")))
-    assert not list(tmp_path.glob("*/build-*"))
+def test_a_killed_build_is_redone(recipe, tmp_path):
+    program = f"""
+import os, pathlib, signal
+from keras_gdl.native import library, recipes, sources
+sources.ROOT = pathlib.Path({str(tmp_path)!r})
+pathlib.Path.replace = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+library.build(recipes.tensorflow_cpu())
+"""
+    finish(start_python("-c", program), -signal.SIGKILL)
+    assert list(tmp_path.rglob("build-*"))
+    assert [library.build(recipe)] == list(tmp_path.rglob("*.so"))
+    assert not list(tmp_path.rglob("build-*"))
 
 
-def test_without_a_compiler_auto_warns_once_and_native_raises():
+def test_an_op_that_was_built_ahead_runs_without_a_compiler():
+    library.load()
+    output = run_python("-c", RUN_TWICE, PATH="", KERAS_GDL_KERNELS="native")
+    assert output.splitlines() == ["[0.0, 15.0]"] * 2
+
+
+def test_without_a_compiler_auto_warns_once_and_native_raises(tmp_path):
+    bare = {"CXX": "no-such-compiler", "KERAS_GDL_CACHE": tmp_path}
     auto, native, info = (
-        start_python(*arguments, CXX="no-such-compiler", KERAS_GDL_KERNELS=mode)
+        start_python(*arguments, **bare, KERAS_GDL_KERNELS=mode)
         for mode, arguments in [
             ("auto", ("-c", RUN_TWICE)),
             ("native", ("-c", RUN_TWICE)),

@@ -1,0 +1,32 @@
+"""Builds the C++ test programs, from objects that the cache keeps between them."""
+
+from keras_gdl.native import library, recipes, sources, toolchain
+
+WARNINGS = ["-Wall", "-Wextra", "-Werror"]
+SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+
+
+def build(program, options, link_flags=(), kernel_flags=None):
+    """Compiles each source of `options` with its flags, and links the CPU kernels.
+
+    Without `kernel_flags`, those are the very objects that the libraries hold.
+    """
+    cxx = [*toolchain.cxx(), "-std=c++17", "-pthread"]
+    compilers = {source: [*cxx, *flags] for source, flags in options.items()}
+    if kernel_flags is None:
+        compilers |= recipes.kernel_compilers()
+    else:
+        for source, vector_flags in sources.cpu_kernels().items():
+            compilers[source] = [*cxx, *kernel_flags, *vector_flags]
+    objects = library.objects(
+        toolchain.Commands(toolchain.cxx_version(), compilers, cxx)
+    )
+    toolchain.run([*cxx, *link_flags, *objects, "-o", str(program)])
+    return program
+
+
+def on_kernels(folder, patterns, sanitized):
+    """Builds the sources in custom_ops/ that match, with no warning allowed."""
+    flags = ["-O1", *WARNINGS, *(SANITIZERS if sanitized else [])]
+    options = {s: flags for pattern in patterns for s in sources.find(pattern)}
+    return str(build(folder / "program", options, flags, flags if sanitized else None))
