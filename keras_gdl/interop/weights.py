@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_gdl.internals import layers_of
 from keras_gdl.interop.tensors import to_array
 from keras_gdl.layers import ChebyshevConv, SplineConv
 
@@ -68,7 +69,7 @@ def load_pyg_weights(
             f"{type(state_dict).__name__}."
         )
     state = {key: to_array(value) for key, value in state_dict.items()}
-    layers = [layer for layer in model._flatten_layers() if type(layer) in _CONVERTERS]
+    layers = [layer for layer in layers_of(model) if type(layer) in _CONVERTERS]
     names, known = names or {}, [layer.name for layer in layers]
     if not names.keys() <= set(known):
         raise ValueError(
