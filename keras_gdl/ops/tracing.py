@@ -58,3 +58,8 @@ def _callers_in(*modules: str) -> Iterator[FrameType]:
         if frame.f_globals.get("__name__", "").startswith(modules):
             yield frame
         frame = frame.f_back
+
+
+def for_export() -> bool:
+    """Whether the graph will run without this package, and so without its ops."""
+    return for_saved_model() or onnx_converter() is not None
