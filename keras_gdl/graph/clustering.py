@@ -4,15 +4,15 @@ Both work in rounds over all links at once. Random priorities keep the rounds fe
 """
 
 import bisect
-import itertools
 from typing import NamedTuple
 
 import numpy as np
 
-# Smoothly graded weights yield one pair a round, so after these only chance decides.
-_WEIGHTED_ROUNDS = 4
-# Links handled at a time, so that the temporary arrays stay in the cache.
-_BLOCK = 2**15
+from keras_gdl.graph.backend import NUMPY
+from keras_gdl.graph.graclus import ROUNDS_BY_CUT, normalized_cuts, play_round
+
+# The low half of a key, which orders ties.
+_TIES = 0xFFFFFFFF
 
 
 class Links(NamedTuple):
@@ -36,12 +36,8 @@ class Links(NamedTuple):
 def graclus(links: Links, size: int | None, rng: np.random.Generator) -> np.ndarray:
     """Pairs neighbours by normalised cut, until no two single nodes are neighbours."""
     count = links.num_nodes
-    degrees, salts = links.degrees(links.weights), _salts(rng)
-    keys = np.empty(len(links.weights), np.int64)
-    for rows in _blocks(len(keys)):
-        first, second, weights, _ = links.take(rows)
-        scores = weights / degrees.take(first) + weights / degrees.take(second)
-        keys[rows] = _distinct_keys(scores, salts, rows.start)
+    cuts = normalized_cuts(NUMPY, *links[:3], links.degrees(links.weights))
+    keys = _distinct_keys(cuts, _salts(rng))
     pairs = _matching(links, keys)
     if size is not None:
         if size < count - len(pairs):
@@ -87,35 +83,16 @@ def covering(links: Links, size: int | None, rng: np.random.Generator) -> np.nda
 
 
 def _matching(links: Links, keys: np.ndarray) -> np.ndarray:
-    """The rows of links that share no node. Each round takes the mutually best."""
-    rows = np.arange(len(keys), dtype=links.first.dtype)
-    columns = links.first, links.second, keys, rows
-    blocks = [[column[span] for column in columns] for span in _blocks(len(keys))]
-    matched, is_free = [rows[:0]], np.ones(links.num_nodes, bool)
-    best = np.empty(links.num_nodes, np.int64)
-    for number in itertools.count(1):
-        best.fill(0)
-        for first, second, keys, _ in blocks:
-            np.maximum.at(best, first, keys)
-            np.maximum.at(best, second, keys)
-        for first, second, keys, rows in blocks:
-            won = np.flatnonzero(best.take(first) == keys)
-            won = won[best.take(second[won]) == keys[won]]
-            matched.append(rows[won])
-            is_free[first[won]] = is_free[second[won]] = False
-        for block in blocks:
-            left = np.flatnonzero(is_free.take(block[0]) & is_free.take(block[1]))
-            block[:] = [column[left] for column in block]
-            if number == _WEIGHTED_ROUNDS:
-                block[2] &= 0xFFFFFFFF
-        blocks = [block for block in blocks if len(block[0])]
-        if not blocks:
-            break
+    """The rows of links that share no node, and leave no link between single ones."""
+    first, second, rows = links.first, links.second, np.arange(len(keys))
+    matched = [rows[:0]]
+    while len(rows):
+        if len(matched) > ROUNDS_BY_CUT:
+            keys = keys & _TIES
+        won, _, left = play_round(NUMPY, first, second, keys, links.num_nodes)
+        matched.append(rows[won])
+        first, second, keys, rows = (a.take(left) for a in (first, second, keys, rows))
     return np.concatenate(matched)
-
-
-def _blocks(total: int) -> list[slice]:
-    return [slice(start, start + _BLOCK) for start in range(0, total, _BLOCK)]
 
 
 def _independent_set(links: Links, priorities: np.ndarray) -> np.ndarray:
@@ -146,10 +123,10 @@ def _salts(rng: np.random.Generator) -> np.ndarray:
     return rng.integers(2**32, size=3, dtype=np.uint32)
 
 
-def _distinct_keys(scores: np.ndarray, salts: np.ndarray, start: int = 0) -> np.ndarray:
+def _distinct_keys(scores: np.ndarray, salts: np.ndarray) -> np.ndarray:
     """Integers in the order of `scores`. The low half, a hash, breaks ties."""
     # Every step is invertible, so the hashes differ. A shuffle would thrash the cache.
-    hashes = np.arange(start, start + len(scores), dtype=np.uint32)
+    hashes = np.arange(len(scores), dtype=np.uint32)
     for salt in salts:
         hashes += salt
         hashes *= salt | np.uint32(1)

@@ -1,16 +1,16 @@
-"""Graclus matching, as rounds in which the nodes that prefer each other pair up."""
+"""The rounds of `keras_gdl.graph.graclus` on a batch of graphs."""
 
 from typing import Any
 
 import tensorflow as tf
 
+from keras_gdl.graph.graclus import ROUNDS_BY_CUT, normalized_cuts, play_round
 from keras_gdl.ops import segments, tensors
+from keras_gdl.ops.backend import TENSORFLOW
 from keras_gdl.ops.pooling.pooling import merge_edges
 from keras_gdl.ops.tensors import Size, size_of
 
 _ROUNDS = 16
-# Smoothly graded weights yield one pair a round. After these, the hash alone decides.
-_ROUNDS_BY_CUT = 4
 # Cuts are rounded to this many steps, so that runtimes agree on what is a tie.
 _CUT_STEPS = 2**30
 _PRIME = 2**31 - 1
@@ -57,7 +57,7 @@ def _match(
     degrees = segments.segment_sum(
         tf.concat([weights, weights], 0), tf.concat([a, b], 0), count
     )
-    cuts = weights / tf.gather(degrees, a) + weights / tf.gather(degrees, b)
+    cuts = normalized_cuts(TENSORFLOW, a, b, weights, degrees)
     sizes = segments.segment_sizes(
         graph_ids, segments.count_segments(graph_ids), tf.int64
     )
@@ -68,19 +68,10 @@ def _match(
 
     def one_round(number: tf.Tensor, links: tf.Tensor, marks: tf.Tensor) -> Any:
         low, high = tf.gather(a, links), tf.gather(b, links)
-        keys = tf.gather(tf.where(number < _ROUNDS_BY_CUT, scores, ties), links)
-        ends = tf.concat([low, high], 0)
-        best = segments.segment_max(tf.concat([keys, keys], 0), ends, count)
-        is_mutual = tf.equal(keys, tf.gather(best, low)) & tf.equal(
-            keys, tf.gather(best, high)
-        )
-        new = (low + 1) * tf.cast(is_mutual, tf.int64)
-        marks += segments.segment_sum(tf.concat([new, new], 0), ends, count)
-        is_free = tf.equal(marks, 0)
-        remain = tf.gather(is_free, low) & tf.gather(is_free, high)
-        return number + 1, tf.gather(links, segments.indices_where(remain)), marks
+        keys = tf.gather(tf.where(number < ROUNDS_BY_CUT, scores, ties), links)
+        played = play_round(TENSORFLOW, low, high, keys, count)
+        return number + 1, tf.gather(links, played.left), marks + played.marks
 
-    # Both nodes of a pair are marked with the lower one's number, plus one.
     *_, marks = tf.while_loop(
         lambda number, links, _: (number < _ROUNDS) & (tf.size(links) > 0),
         one_round,
