@@ -1,9 +1,12 @@
-"""A graph's similarities and Laplacians as sparse matrices."""
+"""A graph's similarities, and the Laplacians that they define."""
+
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from keras_gdl.graph import conversion
+from keras_gdl.graph.backend import NUMPY, Array, Backend
 from keras_gdl.graph.graph import Graph, check_graph
 
 NORMALIZATIONS = (None, "symmetric")
@@ -47,11 +50,30 @@ def similarities(graph: Graph) -> sparse.csr_array:
     return matrix
 
 
+def laplacian_terms(
+    on: Backend,
+    sources: Array,
+    targets: Array,
+    weights: Array,
+    num_nodes: Any,
+    normalization: str | None,
+) -> tuple[Array, Array]:
+    """The Laplacian as a diagonal, less one value at each edge's `(target, source)`.
+
+    That is `D` and `W`, or `I` and `D^-1/2 W D^-1/2`. An isolated node's row is 0 in
+    both. The sparse matrix, the dense one and `ChebyshevConv` all start from here.
+    """
+    degrees = on.segment_sum(weights, targets, num_nodes)
+    if normalization is None:
+        return degrees, weights
+    is_linked = on.cast(degrees > 0, degrees.dtype)
+    scales = is_linked * on.rsqrt(degrees + (1 - is_linked))
+    return is_linked, weights * on.gather(scales, sources) * on.gather(scales, targets)
+
+
 def laplacian(weights: sparse.csr_array, normalization: str | None) -> sparse.csr_array:
-    """`D - W`, or that between two `D^-1/2`. An isolated node's row is 0 in both."""
-    degrees = weights.sum(axis=1)
-    matrix = sparse.diags_array(degrees) - weights
-    if normalization == "symmetric":
-        scale = sparse.diags_array(np.where(degrees > 0, degrees, 1) ** -0.5)
-        matrix = scale @ matrix @ scale
-    return sparse.csr_array(matrix)
+    links = weights.tocoo()
+    diagonal, links.data = laplacian_terms(
+        NUMPY, links.col, links.row, links.data, weights.shape[0], normalization
+    )
+    return sparse.csr_array(sparse.diags_array(diagonal) - links)

@@ -11,7 +11,7 @@ def convolve(
     nodes: tf.Tensor, graph: WeightedGraph, kernel: tf.Tensor, lambda_max: float
 ) -> tf.Tensor:
     """From `[N, B, Cin]` to `[N, B, Cout]`. The edges carry the narrower of the two."""
-    identity, weights = graph.normalized()
+    identity, weights = graph.laplacian("symmetric")
     diagonal = segments.along_rows(2 / lambda_max * identity - 1, nodes)
     weights = segments.along_rows(2 / lambda_max * weights, nodes)
 

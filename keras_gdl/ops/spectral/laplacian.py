@@ -1,4 +1,4 @@
-"""The Laplacian of a graph given as tensors. It equals `keras_gdl.graph.laplacian`."""
+"""The Laplacian of a graph given as tensors."""
 
 import contextlib
 import math
@@ -9,9 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_gdl.graph import cutoff
-from keras_gdl.graph.laplacian import ASYMMETRIC_WEIGHT, ASYMMETRY
+from keras_gdl.graph.laplacian import ASYMMETRIC_WEIGHT, ASYMMETRY, laplacian_terms
 from keras_gdl.graph.spectrum import SIGN_TIE
 from keras_gdl.ops import segments, tensors, tracing
+from keras_gdl.ops.backend import TENSORFLOW
 from keras_gdl.ops.tensors import Size
 
 MAX_DENSE_NODES = 4096
@@ -34,13 +35,16 @@ class WeightedGraph(NamedTuple):
             weights = tensors.check_edge_weights(weights, tensors.size_of(edges))
         return cls(sources, targets, _spoil_under_xla(weights, weights < 0), count)
 
-    def normalized(self) -> tuple[tf.Tensor, tf.Tensor]:
-        """The symmetric Laplacian's `I`, less isolated nodes, and its weights."""
-        degrees = segments.segment_sum(self.weights, self.targets, self.num_nodes)
-        is_linked = tf.cast(degrees > 0, degrees.dtype)
-        scales = is_linked * tf.math.rsqrt(degrees + (1 - is_linked))
-        weights = self.weights * segments.gather(scales, self.sources)
-        return is_linked, weights * segments.gather(scales, self.targets)
+    def laplacian(self, normalization: str | None) -> tuple[tf.Tensor, tf.Tensor]:
+        return laplacian_terms(TENSORFLOW, *self, normalization)
+
+    def both_ways(self) -> Self:
+        """With half of each edge's weight moved to its reverse."""
+        return self._replace(
+            sources=tf.concat([self.sources, self.targets], 0),
+            targets=tf.concat([self.targets, self.sources], 0),
+            weights=tf.concat([self.weights, self.weights], 0) / 2,
+        )
 
 
 @tracing.replaceable
@@ -93,9 +97,20 @@ def _checked_size(count: Size, modes: int | None) -> Size:
 
 
 def _dense(graph: WeightedGraph, normalization: str | None) -> tf.Tensor:
+    graph = graph._replace(weights=_symmetric_weights(graph)).both_ways()
+    diagonal, weights = graph.laplacian(normalization)
+    return tf.linalg.diag(diagonal) - _matrix(graph._replace(weights=weights))
+
+
+def _matrix(graph: WeightedGraph) -> tf.Tensor:
     sources, targets, weights, count = graph
     entries = segments.segment_sum(weights, sources * count + targets, count * count)
-    matrix = tf.reshape(entries, [count, count])
+    return tf.reshape(entries, [count, count])
+
+
+def _symmetric_weights(graph: WeightedGraph) -> tf.Tensor:
+    """Returns the weights, which must be the same in both directions."""
+    matrix = _matrix(graph)
     reverse = tf.transpose(matrix)
     is_bad = (1 - ASYMMETRY) * matrix > reverse
 
@@ -105,14 +120,10 @@ def _dense(graph: WeightedGraph, normalization: str | None) -> tf.Tensor:
 
     with _raising_value_errors():
         is_symmetric = ~tf.reduce_any(is_bad)
-        checked = tensors.require(is_symmetric, matrix, ASYMMETRIC_WEIGHT, describe)
-    checked = (_spoil_under_xla(checked, is_bad) + reverse) / 2
-    degrees = tf.reduce_sum(checked, axis=1)
-    laplacian = tf.linalg.diag(degrees) - checked
-    if normalization is None:
-        return laplacian
-    scales = tf.math.rsqrt(tf.where(degrees > 0, degrees, tf.ones_like(degrees)))
-    return laplacian * scales[:, None] * scales
+        weights = tensors.require(
+            is_symmetric, graph.weights, ASYMMETRIC_WEIGHT, describe
+        )
+    return _spoil_under_xla(weights, ~is_symmetric)
 
 
 def _signs(vectors: tf.Tensor) -> tf.Tensor:
