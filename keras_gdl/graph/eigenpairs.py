@@ -8,15 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-import tensorflow as tf
 from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import ArpackError
 
 from keras_gdl.graph import lanczos
 
-# Sizes of a component. Beyond the first, TensorFlow's solver is the slower by far.
-MAX_TENSORFLOW_NODES = 1000
+# Sizes of a component. Up to the first, those of one size are decomposed in one call.
+MAX_STACKED_NODES = 1000
 MAX_DENSE_NODES = 2**14
 # Lanczos pays for up to one mode in this many nodes.
 _NODES_PER_SPARSE_MODE = 8
@@ -86,12 +85,11 @@ def _solve(
     blocks: sparse.csr_array, size: int, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Decomposes each diagonal block of `size` rows."""
-    if size <= MAX_TENSORFLOW_NODES:
+    if size <= MAX_STACKED_NODES:
         entries = blocks.tocoo()
         dense = np.zeros((blocks.shape[0], size))
         dense[entries.row, entries.col % size] = entries.data
-        values, vectors = tf.linalg.eigh(dense.reshape(-1, size, size))
-        return np.array(values), np.asarray(vectors)
+        return np.linalg.eigh(dense.reshape(-1, size, size))
     spans = [slice(low, low + size) for low in range(0, blocks.shape[0], size)]
     if size <= MAX_DENSE_NODES and count * _NODES_PER_SPARSE_MODE > size:
         pairs = [_dense(blocks[span, span]) for span in spans]

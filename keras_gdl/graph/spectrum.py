@@ -39,10 +39,10 @@ def spectrum(
 ) -> Spectrum:
     """Decomposes a graph's Laplacian, in float64.
 
-    Each connected component has one eigenvalue 0, an isolated node included. Components
-    of up to 1,000 nodes go to `tf.linalg.eigh`, and larger ones to SciPy. Each vector's
-    largest entry is positive. Inside a repeated eigenvalue the vectors depend on the
-    solver, and a cut-off there gets a warning.
+    Each connected component has one eigenvalue 0, an isolated node included. Each
+    vector's largest entry is positive. Inside a repeated eigenvalue the vectors depend
+    on the solver, and a cut-off there gets a warning. It runs on NumPy and SciPy alone,
+    so a `transform` may call it in a worker process.
 
     Args:
         graph: A graph with symmetric weights that are not negative. They default to 1.

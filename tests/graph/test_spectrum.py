@@ -32,14 +32,14 @@ def assert_eigenpairs(graph, spectrum, expected, normalization=None):
     assert_allclose(vectors.T @ vectors, np.eye(len(values)), atol=1e-9)
 
 
-@pytest.fixture(params=["tensorflow", "scipy", "shift-invert", "lanczos"])
+@pytest.fixture(params=["stacked", "scipy", "shift-invert", "lanczos"])
 def solver(request, monkeypatch):
     """Sends small graphs to each solver."""
-    if request.param != "tensorflow":
-        monkeypatch.setattr(eigenpairs, "MAX_TENSORFLOW_NODES", 4)
+    if request.param != "stacked":
+        monkeypatch.setattr(eigenpairs, "MAX_STACKED_NODES", 4)
     if request.param == "scipy":
         monkeypatch.setattr(eigenpairs, "_NODES_PER_SPARSE_MODE", 10**6)
-    elif request.param != "tensorflow":
+    elif request.param != "stacked":
         monkeypatch.setattr(eigenpairs, "_sparse", lanczos.lowest)  # No fallback.
     monkeypatch.setattr(lanczos, "_fills_in", lambda _: request.param == "lanczos")
 
