@@ -12,10 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from keras_gdl.arguments import check_integer, check_positive
+from keras_gdl.files import reading
 from keras_gdl.graph import (
     arrays,
     conversion,
-    files,
     mesh,
     neighbours,
 )
@@ -128,23 +128,42 @@ class Graph:
         return graph.replace(edges=edges, **fields)
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], **fields: Any) -> Self:
-        """Reads a mesh or a point cloud from an OBJ, PLY, OFF, STL or GLB file.
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        attributes: Sequence[str] = (),
+        drop_invalid: bool = False,
+        **fields: Any,
+    ) -> Self:
+        """Reads a mesh or a point cloud: OBJ, PLY, OFF, STL, glTF, XYZ, PCD or LAS.
 
-        Vertices keep the file's order, and polygons become triangles. STL has only
-        corners: equal ones are merged. A point cloud has no edges; see `from_points`.
+        Vertices keep the file's order, polygons become triangles, and lines become
+        edges. STL has only corners: equal ones are merged. A point cloud has no edges;
+        see `from_points`. PCD, LAS and LAZ need the `points` extra.
 
         Args:
             path: The file. Its extension, in either case, tells the format.
+            attributes: Arrays of the vertices to keep, as `node_data`: `"normals"`,
+                `"colors"` (floats in `[0, 1]`), or a property's name in the file.
+            drop_invalid: Whether to leave out points that aren't finite, with their
+                attributes, faces and edges.
             **fields: Other arguments of `Graph`.
 
         Raises:
-            ValueError: If the file is empty, truncated or of another format.
+            ValueError: If the file is empty, damaged or of another format, has geometry
+                that isn't supported, or lacks one of the `attributes`.
         """
+        names = [attributes] if isinstance(attributes, str) else attributes
         try:
-            graph = cls.from_mesh(*files.read(Path(path)))
+            positions, faces, lines, data = reading.read(
+                Path(path), names, drop_invalid
+            )
         except ValueError as error:
             raise ValueError(f"Can't read {path}: {str(error).rstrip('.')}.") from error
+        edges = mesh.edges_of_faces(faces, len(positions), lines)
+        graph = cls(edges, positions=positions, faces=faces, node_data=data)
+        if data and isinstance(fields.get("node_data", 0), Mapping | None):
+            fields["node_data"] = {**data, **(fields["node_data"] or {})}
         return graph.replace(**fields) if fields else graph
 
     @classmethod

@@ -150,9 +150,9 @@ def test_a_file_cut_anywhere_is_refused(read, kind, contents):
     "kind, contents, cause",
     [
         ("obj", " \n", "it is empty"),
-        ("xyz", ROWS, "extension must be one of"),
+        ("step", ROWS, "extension must be one of"),
         ("obj", "<html>Not found</html>", "no vertices"),
-        ("obj", TEXTS["obj"][:-3], "'f 1 3' is cut short"),
+        ("obj", TEXTS["obj"][:-5], "'f 1' is cut short"),
         ("obj", f"{VERTICES}f 1 2 6\n", "vertex 6, but there are 5"),
         ("obj", f"{VERTICES}f 0 1 2\n", "before vertex 1"),
         ("obj", "v 0 0 nan\n", "must be finite"),

@@ -1,0 +1,128 @@
+"""LAS and its compressed form LAZ, through laspy."""
+
+import functools
+import io
+import struct
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from keras_gdl.files.contents import (
+    Contents,
+    cloud_of_columns,
+    missing_extra,
+    require_bytes,
+)
+
+_HEADER, _RECORD_HEADER = 227, 54
+_CHUNK = 1 << 24  # Bytes of points at a time: a compressed file's count can be false.
+
+
+def read(stream: BinaryIO) -> Contents:
+    try:
+        import laspy
+        import lazrs
+    except ImportError as error:
+        raise missing_extra("LAS and LAZ", error) from error
+
+    size = _check_header(stream)
+    try:
+        reader = laspy.LasReader(
+            stream, closefd=False, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False
+        )
+        header = reader.header
+        if header.point_count and header.are_points_compressed:
+            _check_chunks(lazrs, stream, header, size)
+        elif not header.are_points_compressed:
+            _check_points(header, size)
+        chunks = reader.chunk_iterator(_CHUNK // header.point_format.size)
+        arrays = [chunk.array for chunk in chunks]
+    except (
+        laspy.LaspyException,
+        lazrs.LazrsError,
+        struct.error,
+        LookupError,
+        OverflowError,
+        TypeError,
+    ) as error:
+        raise ValueError(f"it is truncated or damaged: {error}") from error
+    if not arrays:
+        raise ValueError("it has no vertices")
+    if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
+        raise ValueError(
+            f"it is damaged: its scales are {header.scales}, and its offsets "
+            f"{header.offsets}"
+        )
+    points = laspy.ScaleAwarePointRecord(
+        np.concatenate(arrays), header.point_format, header.scales, header.offsets
+    )
+
+    def column(name: str) -> np.ndarray:
+        return np.array(points[name])
+
+    # X, Y and Z are the stored integers. In lower case they are scaled and moved.
+    names = [
+        n.lower() if n in ("X", "Y", "Z") else n
+        for n in header.point_format.dimension_names
+    ]
+    return cloud_of_columns({name: functools.partial(column, name) for name in names})
+
+
+def _check_header(stream: BinaryIO) -> int:
+    """laspy allocates and loops as these numbers say. Returns the file's size."""
+    header, size = stream.read(_HEADER), stream.seek(0, io.SEEK_END)
+    if not header.startswith(b"LASF"):
+        raise ValueError("it doesn't begin with LASF")
+    require_bytes("the header's fields", _HEADER, size)
+    start, records = struct.unpack_from("<II", header, 96)
+    require_bytes("the header and its records", start, size)
+    require_bytes(
+        "the header and its records", _HEADER + records * _RECORD_HEADER, start
+    )
+    stream.seek(0)
+    return size
+
+
+def _check_points(header: Any, size: int) -> None:
+    start, each = header.offset_to_point_data, header.point_format.size
+    ends = (header.start_of_first_evlr, header.start_of_waveform_data_packet_record)
+    present = min([size, *(end for end in ends if end >= start)]) - start
+    require_bytes(
+        f"its {header.point_count:,} points", header.point_count * each, present
+    )
+    if present // each > header.point_count:
+        raise ValueError(
+            f"its header promises {header.point_count:,} points, but it holds "
+            f"{present // each:,}"
+        )
+
+
+def _check_chunks(lazrs: Any, stream: BinaryIO, header: Any, size: int) -> None:
+    """lazrs allocates as the table of chunks says, and ends the process if it can't."""
+    start = header.offset_to_point_data
+    layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+    if layout.item_size() != header.point_format.size:
+        raise ValueError("it is damaged: its points have two different sizes")
+    (table,) = struct.unpack("<q", stream.read(8))
+    if table == -1:  # A writer that can't seek gives the place last.
+        stream.seek(size - 8)
+        (table,) = struct.unpack("<q", stream.read(8))
+    if not start < table <= size - 8:
+        raise ValueError(
+            "it is truncated: the table of its compressed chunks is missing"
+        )
+    stream.seek(table)
+    _, count = struct.unpack("<II", stream.read(8))
+    require_bytes(f"its {count:,} chunks", count, table - start)
+    stream.seek(start)
+    chunks = lazrs.read_chunk_table(stream, layout)
+    require_bytes(
+        f"its {count:,} chunks", sum(length for _, length in chunks), table - start
+    )
+    most = sum(points for points, _ in chunks)
+    if not most - (chunks[-1][0] if chunks else 0) <= header.point_count <= most:
+        raise ValueError(
+            f"it is damaged: its chunks can't hold the {header.point_count:,} points "
+            "that its header promises"
+        )
+    stream.seek(start)
