@@ -1,12 +1,10 @@
 """The lowest eigenpairs of a large, sparse, positive semi-definite matrix."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph, linalg
 
-Operator = Callable[[np.ndarray], np.ndarray]
+from keras_gdl.graph.inverses import Inverse, Operator, hubs, shifted_inverses
 
 _MAX_RESTARTS = 500
 # Of the search for missed eigenvalues, which only has to tell whether there is one.
@@ -14,51 +12,58 @@ _LOOSE = 1e-3
 
 
 def lowest(matrix: sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """`count` values, ascending, and their vectors. The matrix's graph is connected.
-
-    Lanczos sees one vector of each eigenspace, and finds the others only by rounding.
-    So the search goes on outside the vectors found, until nothing better turns up.
-    """
-    rng = np.random.default_rng(0)
-    apply = _lowest_to_largest(matrix)
-    gains, vectors = _largest(apply, count, np.empty((matrix.shape[0], 0)), rng)
-    while _largest(apply, 1, vectors, rng, _LOOSE)[0][0] > gains.min() * (1 + 1e-9):
-        more_gains, more = _largest(apply, max(count // 4, 1), vectors, rng)
-        gains = np.concatenate([gains, more_gains])
-        best = np.argsort(-gains)[:count]
-        gains, vectors = gains[best], np.hstack([vectors, more])[:, best]
+    """`count` values, ascending, and their vectors. The matrix's graph is connected."""
+    scaled = matrix / abs(matrix).sum(axis=1).max()
+    if _fills_in(scaled):
+        # This too has the same eigenvectors, in the reverse order.
+        operators = [Inverse(lambda vector: 2 * vector - scaled @ vector, 0)]
+    else:
+        operators = shifted_inverses(scaled)
+    rng, vectors = np.random.default_rng(0), np.empty((matrix.shape[0], 0))
+    ends = [*(operator.modes_below for operator in operators[1:]), count]
+    for operator, end in zip(operators, ends, strict=True):
+        if (missing := min(end, count) - vectors.shape[1]) > 0:
+            more = _all_largest(operator.apply, missing, vectors, rng)
+            vectors = np.hstack([vectors, more]) if vectors.size else more
     values = np.einsum("nd,nd->d", vectors, matrix @ vectors)
     order = np.argsort(values)
     return values[order], vectors[:, order]
 
 
-def _lowest_to_largest(matrix: sparse.csr_array) -> Operator:
-    """A positive operator with the same eigenvectors, in the reverse order."""
-    size = matrix.shape[0]
-    matrix = matrix / abs(matrix).sum(axis=1).max()
-    if _fills_in(matrix):
-        return lambda vector: 2 * vector - matrix @ vector
-    # The matrix itself is singular. Shifted, it is definite and needs no pivoting.
-    shifted = matrix + sparse.eye_array(size) * (1e-3 / size)
-    return linalg.splu(
-        shifted.tocsc(),
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=0,
-        options={"SymmetricMode": True},
-    ).solve
+def _all_largest(
+    apply: Operator, count: int, known: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The vectors of `_largest`, with every copy of a repeated eigenvalue.
+
+    Lanczos sees one vector of each eigenspace, and finds the others only by rounding.
+    So the search goes on outside the vectors found, until nothing better turns up.
+    """
+    gains, vectors = _largest(apply, count, known, rng)
+    while True:
+        found = np.hstack([known, vectors]) if known.size else vectors
+        if _largest(apply, 1, found, rng, _LOOSE)[0][0] <= gains.min() * (1 + 1e-9):
+            return vectors
+        more_gains, more = _largest(apply, max(count // 4, 1), found, rng)
+        gains = np.concatenate([gains, more_gains])
+        best = np.argsort(-gains)[:count]
+        gains, vectors = gains[best], np.hstack([vectors, more])[:, best]
 
 
 def _fills_in(matrix: sparse.csr_array) -> bool:
     """Whether the factors would be nearly dense, as those of a random graph are.
 
-    The nodes at one distance from node 0 cut the graph, and a cut becomes a dense
+    The nodes at one distance from a first one cut the graph, and a cut becomes a dense
     block. Where it is wide, the graph is well knit and Lanczos converges without
-    inverting.
+    inverting. Hubs shorten all distances, so they count as a cut of their own.
     """
-    hops = csgraph.dijkstra(abs(matrix), indices=0, unweighted=True)
+    is_hub = hubs(matrix)
+    links = abs(matrix[~is_hub][:, ~is_hub] if is_hub.any() else matrix)
+    parts = csgraph.connected_components(links, directed=False)[1]
+    first = np.argmax(parts == np.bincount(parts).argmax())
+    hops = csgraph.dijkstra(links, indices=first, unweighted=True)
     # Nodes with one or two neighbours are eliminated at no cost.
-    branches = np.diff(matrix.indptr) > 3
-    widest = np.bincount(hops.astype(np.int64), branches).max()
+    branches = np.isfinite(hops) & (np.diff(links.indptr) > 3)
+    widest = np.bincount(hops[branches].astype(np.int64)).max(initial=is_hub.sum())
     return bool(widest > max(2000, 10 * matrix.shape[0] ** 0.5))
 
 

@@ -94,6 +94,56 @@ def test_the_sparse_solver_finds_every_copy_of_an_eigenvalue(solver):
     assert_eigenpairs(cube, gdl.spectrum(cube, 46), [0] + [2] * 9 + [4] * 36)
 
 
+def spokes(hub, count):
+    return np.stack([np.full(count, hub), np.arange(count)], 1)
+
+
+@any_cutoff
+def test_a_hub_is_kept_from_the_search_for_an_order(monkeypatch):
+    """That search takes the square of the largest degree."""
+    factorize, degrees = lanczos.linalg.splu, []
+
+    def spy(matrix, order, **options):
+        degrees.append(0 if order == "NATURAL" else np.diff(matrix.indptr).max())
+        return factorize(matrix, order, **options)
+
+    monkeypatch.setattr(lanczos.linalg, "splu", spy)
+    graph = star(150_000)
+    assert_eigenpairs(graph, gdl.spectrum(graph, 3), [0, 1, 1])
+    assert max(degrees) == 1
+
+
+@any_cutoff
+@pytest.mark.parametrize("which", ["lowest", "highest"])
+def test_a_wheel_has_the_modes_of_its_rim_lifted_by_one(which):
+    count = 20_000
+    graph = undirected([ring(count).edges[:count], spokes(count, count)])
+    rim = 3 - 2 * np.cos(2 * np.pi * np.arange(1, count) / count)
+    expected = np.sort([0, *rim, count + 1])
+    expected = expected[:5] if which == "lowest" else expected[-4:]
+    spectrum = gdl.spectrum(graph, len(expected), which=which)
+    assert_eigenpairs(graph, spectrum, expected)
+
+
+@any_cutoff
+@pytest.mark.parametrize("normalization", [None, "symmetric"])
+@pytest.mark.parametrize("which", ["lowest", "highest"])
+def test_graphs_with_hubs_match_a_dense_decomposition(
+    monkeypatch, normalization, which
+):
+    monkeypatch.setattr(eigenpairs, "MAX_STACKED_NODES", 4)
+    monkeypatch.setattr(eigenpairs, "_sparse", lanczos.lowest)
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        hubs = [spokes(300 + hub, 300 - 100 * (seed % 2)) for hub in range(seed + 1)]
+        links = np.concatenate([rng.integers(300, size=(60 * seed, 2)), *hubs])
+        graph = undirected(links, rng.uniform(0.2, 2, len(links)))
+        expected = np.linalg.eigvalsh(dense_laplacian(graph, normalization))
+        expected = expected[:9] if which == "lowest" else expected[-9:]
+        spectrum = gdl.spectrum(graph, 9, normalization, which)
+        assert_eigenpairs(graph, spectrum, expected, normalization)
+
+
 def test_a_large_random_graph_is_not_factorised(monkeypatch):
     monkeypatch.delattr(lanczos.linalg, "splu")
     rng = np.random.default_rng(0)
