@@ -10,6 +10,9 @@ from keras_gdl.ops import tensors
 
 register = keras.saving.register_keras_serializable(package="keras_gdl")
 
+# Also in custom_ops/convolution.h.
+MAX_CHANNELS = 2**24
+
 # How a `get_config` entry is saved, by the end of its name.
 _SERIALIZERS = {
     "activation": keras.activations,
@@ -79,7 +82,7 @@ class Convolution(GraphLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.filters = check_integer("filters", filters)
+        self.filters = check_integer("filters", filters, high=MAX_CHANNELS)
         self.activation = keras.activations.get(activation)
         self.use_bias = use_bias
         self.kernel_initializer = keras.initializers.get(kernel_initializer)
@@ -135,5 +138,10 @@ def count_channels(name: str, shape: tuple[int | None, ...]) -> int:
         raise ValueError(
             f"`{name}` must have a known, positive number of channels. Received: shape "
             f"{shape}. For a graph without features, use one channel of ones."
+        )
+    if shape[-1] > MAX_CHANNELS:
+        raise ValueError(
+            f"`{name}` may have at most {MAX_CHANNELS:,} channels. Received: shape "
+            f"{shape}."
         )
     return shape[-1]

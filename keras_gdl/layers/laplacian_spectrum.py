@@ -46,7 +46,9 @@ class LaplacianSpectrum(ResizingLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.modes = None if modes is None else check_integer("modes", modes)
+        if modes is not None:
+            modes = check_integer("modes", modes, high=laplacian.MAX_DENSE_NODES)
+        self.modes = modes
         self.normalization = check_choice(
             "normalization", normalization, NORMALIZATIONS
         )

@@ -106,15 +106,16 @@ class SplineConv(Convolution):
             self._spline.control_points,
             count_channels("nodes", nodes_shape),
         )
+        roots = channels
+        if targets_shape is not None and self.use_root:
+            roots = count_channels("targets", targets_shape)
         self.kernel = self.add_kernel(
             (points, channels, self.filters), (points * channels) ** -0.5
         )
         self.root_kernel = None
         if self.use_root:
-            if targets_shape is not None:
-                channels = count_channels("targets", targets_shape)
             self.root_kernel = self.add_kernel(
-                (channels, self.filters), channels**-0.5, "root"
+                (roots, self.filters), roots**-0.5, "root"
             )
         self.bias = self.add_bias((self.filters,))
 
