@@ -11,6 +11,7 @@ from typing import Any
 import keras
 
 import keras_gdl as gdl
+from keras_gdl.data.batches import Batches
 
 PAGE = Path(__file__).with_name("reference.md")
 
@@ -44,15 +45,16 @@ def _exports(module: ModuleType) -> list[tuple[str, Any]]:
 
 
 def _methods(member: Any) -> list[str]:
-    """Those that a class adds to what it inherits."""
+    """Those that a class, or the datasets' common base, adds to what it inherits."""
     if not inspect.isclass(member):
         return []
     return [
         name
-        for name in vars(member)
+        for owner in [member, *({Batches} & set(member.__bases__))]
+        for name in vars(owner)
         if not name.startswith("_")
-        and inspect.isroutine(getattr(member, name))
-        and not any(hasattr(base, name) for base in member.__bases__)
+        and inspect.isroutine(getattr(owner, name))
+        and not any(hasattr(base, name) for base in owner.__bases__)
     ]
 
 

@@ -57,3 +57,42 @@ def test_onnx_export_is_told_from_predict_with_its_opset(opset, tmp_path):
     seen.clear()
     model.export(str(tmp_path / "m.onnx"), "onnx", verbose=False, opset_version=opset)
     assert seen == {internals.OnnxConversion(opset)}
+
+
+def test_a_dataset_learns_who_reads_it_and_why(monkeypatch):
+    class Data(keras.utils.PyDataset):
+        def on_epoch_begin(self):
+            readers.append(internals.reader())
+
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            callers.add(internals.is_called_by_keras())
+            return np.ones((2, 1)), np.zeros(2)
+
+    readers, callers = [], set()
+    # As if the class were one of the package's.
+    monkeypatch.setitem(globals(), "__name__", "keras_gdl.data")
+    with tf.distribute.OneDeviceStrategy("CPU:0").scope():
+        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+        model.compile("sgd", "mse")
+    model.fit(Data(), class_weight={0: 2.0}, verbose=0)
+    model.evaluate(Data(workers=2), verbose=0)
+    model.predict(Data(), verbose=0)
+    assert readers == [
+        (model, "build", None),
+        (model, "fit", {0: 2.0}),
+        (model, "build", None),
+        (model, "evaluate", None),
+        (model, "predict", None),
+    ]
+    assert callers == {True}
+    Data()[0]
+    assert callers == {True, False} and internals.reader() is None
+
+
+def test_the_mask_of_ignored_labels_is_found():
+    loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=1)
+    losses = loss.call(tf.constant([0, 1]), tf.ones((2, 2)))
+    assert internals.mask_of(losses).numpy().tolist() == [True, False]

@@ -1,10 +1,9 @@
 """Whole graphs for each replica of a `tf.distribute` strategy.
 
 Keras has no hook for this. It cuts every array of an ordinary dataset along axis 0, and
-it never tells a dataset which model reads it. So the call stack is asked.
+it never tells a dataset which model reads it, so `internals.reader` is asked.
 """
 
-import inspect
 import warnings
 import zlib
 from collections.abc import Iterator
@@ -15,10 +14,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_gdl import internals
 from keras_gdl.data.global_loss import GlobalLoss
+from keras_gdl.data.loss_weight import LossWeight
 
 if TYPE_CHECKING:
-    from keras_gdl.data.graph_dataset import GraphDataset
+    from keras_gdl.data.batches import Batches
 
 
 class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
@@ -27,9 +28,7 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
     The second base makes Keras accept it, and the first makes Keras leave it uncut.
     """
 
-    def __init__(
-        self, dataset: "GraphDataset", strategy: tf.distribute.Strategy
-    ) -> None:
+    def __init__(self, dataset: "Batches", strategy: tf.distribute.Strategy) -> None:
         if not hasattr(strategy, "num_replicas_in_sync"):
             raise TypeError(
                 "`strategy` must be a tf.distribute.Strategy. Received: "
@@ -47,22 +46,23 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
 
     def __iter__(self) -> Iterator[Any]:
         dataset = self._dataset
-        model, method = _caller()
-        if model is not None:
-            self._check_strategy(model)
-        if method == "_maybe_symbolic_build":
-            # Keras takes one batch for its shapes, and would average it over the
-            # replicas, whose shapes differ. It ends an epoch here on one device too.
-            _warn_of_local_means(model)
-            dataset.on_epoch_end()
-            yield dataset[0]
-            return
+        if reader := internals.reader():
+            self._check_strategy(reader.model)
+            if reader.method == "build":
+                # Keras takes one batch for its shapes, and would average it over the
+                # replicas, whose shapes differ. On one device too it ends an epoch.
+                _warn_of_local_means(reader.model)
+                dataset.on_epoch_end()
+                yield dataset[0]
+                return
+            dataset._begin_pass(reader)
+        weight = dataset._loss_weight if reader else None
         epoch, batches = dataset._epoch, [*map(dataset._numbers, range(len(dataset)))]
         with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(self._share, batches[0], epoch)
+            coming = thread.submit(self._share, batches[0], epoch, weight)
             for numbers in batches[1:]:
                 ready = coming.result()
-                coming = thread.submit(self._share, numbers, epoch)
+                coming = thread.submit(self._share, numbers, epoch, weight)
                 yield ready
         # Keras stops at the last batch, so nothing after it would run.
         dataset.on_epoch_end()
@@ -92,14 +92,17 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
     def _inputs(self) -> list[Any]:
         return []
 
-    def _share(self, numbers: np.ndarray, epoch: int) -> Any:
-        shares = np.array_split(numbers, self._strategy.num_replicas_in_sync)
+    def _share(self, numbers: np.ndarray, epoch: int, weight: LossWeight | None) -> Any:
+        replicas = self._strategy.num_replicas_in_sync
+        shares = np.array_split(np.arange(len(numbers)), replicas)
 
         def for_replica(context: Any) -> Any:
             # `predict` joins the first replicas of all workers, then the second ones.
             worker, own = divmod(context.replica_id_in_sync_group, self._own_replicas)
             share = shares[own * self._workers + worker]
-            batch = self._dataset._batch(share if len(share) else numbers[:1], epoch)
+            part = slice(share[0], share[-1] + 1) if len(share) else slice(1)
+            batch = self._dataset._batch(numbers, epoch, part)
+            batch = weight.added_to(batch) if weight else batch
             rows = slice(None if len(share) else 0)
             return keras.tree.map_structure(lambda x: tf.constant(x[rows]), batch)
 
@@ -134,33 +137,19 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
             )
 
 
-def refuse_cutting() -> None:
-    """Raises if a model that has several replicas is reading an ordinary dataset."""
-    model, _ = _caller()
-    replicas = 1 if model is None else model.distribute_strategy.num_replicas_in_sync
+def refuse_cutting(model: keras.Model) -> None:
+    """Raises if the model, which reads an ordinary dataset, has several replicas."""
+    replicas = model.distribute_strategy.num_replicas_in_sync
     if replicas > 1:
         raise ValueError(
             f"Keras would cut the graphs apart to feed its {replicas} replicas. Pass "
-            "`dataset.distribute(strategy)` in place of the GraphDataset, as "
+            "`dataset.distribute(strategy)` in place of the dataset, as "
             "`validation_data` too."
         )
 
 
 def _spec_of(rows: Any) -> tf.TensorSpec:
     return tf.TensorSpec((None, *rows.shape[1:]), rows.dtype)
-
-
-def _caller() -> tuple[Any, str | None]:
-    """The model and its method that called this package, with only Keras in between."""
-    frame = inspect.currentframe()
-    while frame is not None:
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package not in ("keras", "keras_gdl"):
-            break
-        if isinstance(model := frame.f_locals.get("self"), keras.Model):
-            return model, frame.f_code.co_name
-        frame = frame.f_back
-    return None, None
 
 
 def _warn_of_local_means(model: keras.Model) -> None:
@@ -173,7 +162,7 @@ def _warn_of_local_means(model: keras.Model) -> None:
             "with few nodes or graphs. Compile with `gdl.GlobalLoss(loss)`.",
             stacklevel=1,
         )
-    for layer in model._flatten_layers():
+    for layer in internals.layers_of(model):
         normalizes = isinstance(layer, keras.layers.BatchNormalization)
         if normalizes and layer.trainable and not layer.synchronized:
             warnings.warn(

@@ -5,6 +5,8 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
+from keras_gdl import internals
+
 
 @keras.saving.register_keras_serializable(package="keras_gdl")
 class GlobalLoss(keras.losses.Loss):
@@ -67,7 +69,7 @@ class GlobalLoss(keras.losses.Loss):
     def _count(self, y_true: Any, y_pred: Any, sample_weight: Any) -> tf.Tensor:
         """What Keras divides the sum of the weighted losses by."""
         losses = self.call(tf.cast(y_true, self.dtype), tf.cast(y_pred, self.dtype))
-        masks = [getattr(x, "_keras_mask", None) for x in (y_pred, losses)]
+        masks = [internals.mask_of(x) for x in (y_pred, losses)]
         weights = sample_weight if self.reduction == "mean_with_sample_weight" else None
         factors = [tf.cast(x, self.dtype) for x in (*masks, weights) if x is not None]
         count = factors[0] if factors else tf.ones_like(losses)

@@ -1,127 +1,258 @@
 """The labels and sample weights of one model output."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 
 from keras_gdl.arguments import check_choice
-from keras_gdl.graph.arrays import as_numbers
-from keras_gdl.graph.batch import join_rows
+from keras_gdl.data import examples as sequences
+from keras_gdl.data.batches import float_type
+from keras_gdl.data.examples import Examples, Members
+from keras_gdl.graph import arrays, columns
+from keras_gdl.graph.batch import Layout
+from keras_gdl.graph.columns import Column
 from keras_gdl.graph.graph import Graph
 
-# An example's graphs by key. A lone graph has the key None.
-Members = Mapping[str | None, Graph]
+LEVELS = ("graph", "node", "edge")
 
-# How many examples may be loaded to tell the level.
-_EXAMPLES_TO_INSPECT = 100
+_BY_KEY = (
+    "To follow a `transform` that crops or reorders, put them into the graphs' "
+    "`{level}_data`, and pass their key as `{name}`."
+)
 
 
-def float_type() -> str:
-    """Of a batch. It is never a half type, which would round positions."""
-    return "float64" if keras.config.floatx() == "float64" else "float32"
+class Place(NamedTuple):
+    """Where in an example the array of a key is."""
+
+    member: str | None
+    level: str
+    name: str
+
+
+class Taken(NamedTuple):
+    """The examples of a batch."""
+
+    numbers: Sequence[int]
+    loaded: Sequence[Members]
+    transformed: Sequence[Members]
+    # Each member's arrays, those named by a key among them.
+    joined: Mapping[str | None, dict[str, np.ndarray]]
 
 
 class Labels:
+    """Each of the two is a `Place`, or a sequence with an entry for each example."""
+
     def __init__(
         self,
         labels: Any,
         weights: Any,
         level: str | None,
-        count: int,
-        load: Callable[[int], Members],
+        examples: Examples,
+        layouts: Mapping[str | None, Layout],
     ) -> None:
-        """`load` gives each of the `count` examples."""
-        check_choice("label_level", level, (None, "graph", "node"))
-        # A lone graph's node labels need no list around them.
-        is_bare = count == 1 and level != "graph" and _length(labels) not in (None, 1)
-        if is_bare and any(g.num_nodes == len(labels) for g in load(0).values()):
-            labels, level = [labels], "node"
-        if count == 1 and level == "node" and _length(weights) not in (None, 1):
-            weights = [weights]
-        self._labels = _one_for_each("labels", labels, count)
-        self._weights = (
-            None if weights is None else _one_for_each("sample_weights", weights, count)
-        )
-        members = [] if level == "graph" else self._members_that_fit(level, count, load)
-        self.per_node = bool(members)
-        # Whose nodes the labels belong to.
-        self.member = members[0] if members else next(iter(load(0)))
+        check_choice("label_level", level, (None, *LEVELS))
+        if isinstance(labels, str):
+            labels = find_key("labels", labels, layouts)
+        if isinstance(weights, str):
+            weights = find_key("sample_weights", weights, layouts)
+        self.places = [x for x in (labels, weights) if isinstance(x, Place)]
+        members = examples.keys
+        # A graph's weight applies to all its rows, so it tells nothing.
+        for place in self.places:
+            if place is labels or place.level != "graph":
+                if level not in (None, place.level):
+                    raise ValueError(
+                        "`labels`, `sample_weights` and `label_level` must agree on "
+                        f"the level. Received: {level!r}, but `{place.name}` is a key "
+                        f"of `{place.level}_data`."
+                    )
+                level = place.level
+                members = [place.member] if place.member in members else members
 
-    def batch(self, numbers: Sequence[int], examples: Sequence[Members]) -> np.ndarray:
-        rows = [as_numbers("labels", self._labels[number]) for number in numbers]
-        if not self.per_node:
-            what = "`labels`, as they don't have one row for each node,"
-            return join_rows(what, [row[None] for row in rows], numbers, float_type())
-        for number, row, example in zip(numbers, rows, examples, strict=True):
-            _check_per_node("labels", row, example[self.member], number)
-        return join_rows("`labels`", rows, numbers, float_type())
+        if not isinstance(labels, Place):
+            if _is_bare(labels, level, examples):
+                labels, level = [labels], level or "node"
+            labels = _one_for_each("labels", labels, len(examples))
+            self._column = _column_of(labels)
+            if level != "graph":
+                level, members = _what_fits(labels, level, members, examples)
+        if weights is not None and not isinstance(weights, Place):
+            is_long = sequences.length_of(weights) not in (None, 1)
+            if len(examples) == 1 and level != "graph" and is_long:
+                weights = [weights]
+            weights = _one_for_each("sample_weights", weights, len(examples))
+        self._labels, self._weights = labels, weights
+        # The labels have a row for each such thing of this member.
+        self.level, self.member = str(level), members[0]
 
-    def weights(
-        self, numbers: Sequence[int], examples: Sequence[Members]
-    ) -> np.ndarray:
+    def batch(self, taken: Taken) -> np.ndarray:
+        if isinstance(self._labels, Place):
+            return taken.joined[self._labels.member][self._labels.name]
+        rows = [arrays.as_numbers("labels", self._labels[n]) for n in taken.numbers]
+        if self.level == "graph":
+            what = (
+                "`labels`, as they have neither one row for each node nor "
+                'label_level="edge",'
+            )
+            rows = [row[None] for row in rows]
+        else:
+            what = "`labels`"
+            for index, row in enumerate(rows):
+                self._check_alignment("labels", row, taken, index)
+        joined = columns.join_rows(what, rows, taken.numbers, self._column)
+        return columns.narrowed("`labels`", joined, self._column.dtype(float_type()))
+
+    def weights(self, taken: Taken, labels: np.ndarray) -> np.ndarray:
         rows = []
-        for number, example in zip(numbers, examples, strict=True):
-            given = 1 if self._weights is None else self._weights[number]
-            row = as_numbers("sample_weights", given).astype(float)
-            if not self.per_node:
-                if row.size != 1 and row.shape != np.shape(self._labels[number]):
+        for index, number in enumerate(taken.numbers):
+            example, place = taken.transformed[index], self._weights
+            count = _rows_of(example[self.member], self.level)
+            if isinstance(place, Place):
+                own = getattr(example[place.member], f"{place.level}_data")
+                row = own.get(place.name, np.empty(0))
+                is_scalar = place.level == "graph" and row.size == 1
+                row = row.reshape(()) if is_scalar else row
+            else:
+                given = 1 if self._weights is None else self._weights[number]
+                row = arrays.as_numbers("sample_weights", given)
+            if self.level == "graph":
+                if row.size != 1 and row.shape != labels.shape[1:]:
                     raise ValueError(
                         "With labels per graph, `sample_weights` must be per graph "
                         f"too. Received: shape {row.shape} for graph {number}."
                     )
                 row = row[None]
             elif row.ndim == 0:
-                row = np.full(example[self.member].num_nodes, row)
+                row = np.full(count, row)
+            elif isinstance(place, Place):
+                _check_rows("sample_weights", row, count, self.level, number)
             else:
-                _check_per_node("sample_weights", row, example[self.member], number)
+                self._check_alignment("sample_weights", row, taken, index)
             rows.append(row)
-        return join_rows("`sample_weights`", rows, numbers, float_type())
+        what, column = "`sample_weights`", Column.of(rows[0], taken.numbers[0])
+        joined = columns.join_rows(what, rows, taken.numbers, column)
+        return joined.astype(float_type())
 
-    def _members_that_fit(
-        self, level: str | None, count: int, load: Callable[[int], Members]
-    ) -> list[str | None]:
-        """The keys of the graphs that have as many nodes as the labels have rows."""
-        members, shapes = list(load(0)), set()
-        for number in range(min(count, _EXAMPLES_TO_INSPECT)):
-            example, label = load(number), as_numbers("labels", self._labels[number])
-            shapes.add(label.shape)
-            fitting = [m for m in members if label.shape[:1] == (example[m].num_nodes,)]
-            if not fitting and (level == "node" or len(shapes) > 1):
-                _check_per_node("labels", label, example[members[0]], number)
-            members = fitting
-            is_settled = level == "node" or len(shapes) > 1
-            if not members or (is_settled and len(members) == 1):
-                return members
-        if not is_settled:
-            raise ValueError(
-                f"Labels of shape {label.shape} could be one for each node, or one "
-                'array for each graph. Pass label_level="node" or label_level="graph".'
+    def _check_alignment(
+        self, name: str, rows: np.ndarray, taken: Taken, index: int
+    ) -> None:
+        """Of rows that were given beside the graphs, where no `transform` sees them."""
+        before = taken.loaded[index][self.member]
+        after = taken.transformed[index][self.member]
+        cure = "" if after is before else _BY_KEY.format(level=self.level, name=name)
+        count = _rows_of(after, self.level)
+        _check_rows(name, rows, count, self.level, taken.numbers[index], cure)
+        if cure and _is_reordered(before, after, self.level):
+            warnings.warn(
+                f"`transform` reorders the {self.level}s, but not the `{name}`. {cure}",
+                stacklevel=1,
             )
-        return members
 
 
-def _length(values: Any) -> int | None:
-    try:
-        return len(values)
-    except TypeError:
-        return None
+def find_key(argument: str, key: str, layouts: Mapping[str | None, Layout]) -> Place:
+    """`"member/name"` chooses among the graphs of an example that have the name."""
+    places = {
+        name if member is None else f"{member}/{name}": Place(member, level, name)
+        for member, layout in layouts.items()
+        for level, name in layout
+        if level in LEVELS and name not in arrays.RESERVED
+    }
+    found = [path for path, place in places.items() if key in (path, place.name)]
+    if len(found) != 1:
+        raise ValueError(
+            f"A string as `{argument}` must be one key of `node_data`, `edge_data` or "
+            f"`graph_data`. Received: {key!r}. Choose from {found or list(places)}."
+        )
+    return places[found[0]]
+
+
+def _rows_of(graph: Graph, level: str) -> int:
+    return {"graph": 1, "node": graph.num_nodes, "edge": len(graph.edges)}[level]
+
+
+def _is_bare(labels: Any, level: str | None, examples: Examples) -> bool:
+    """A lone graph's rows need no list around them."""
+    length = sequences.length_of(labels)
+    if len(examples) > 1 or level == "graph" or length is None:
+        return False
+    if length == 1 and (level is None or np.ndim(sequences.by_position(labels)[0])):
+        return False
+    graphs = examples.load(0).values()
+    return any(_rows_of(graph, level or "node") == length for graph in graphs)
 
 
 def _one_for_each(name: str, values: Any, count: int) -> Any:
-    if _length(values) != count:
+    if (length := sequences.length_of(values)) != count:
         raise ValueError(
-            f"`{name}` must be a sequence with one entry for each of the {count} "
-            f"graphs. Received: {type(values).__name__} of length {_length(values)}."
+            f"`{name}` must be a key, or a sequence with one entry for each of the "
+            f"{count} graphs. Received: {type(values).__name__} of length {length}."
         )
-    # By position: a pandas column would be indexed by its labels.
-    return values.to_numpy() if hasattr(values, "iloc") else values
+    return sequences.by_position(values)
 
 
-def _check_per_node(name: str, rows: np.ndarray, graph: Graph, number: int) -> None:
-    if rows.shape[:1] != (graph.num_nodes,):
+def _column_of(labels: Any) -> Column:
+    """A lazy sequence, or an array of one type, is read until an entry has values."""
+    is_uniform = getattr(labels, "dtype", object) != object  # noqa: E721
+    stops = is_uniform or not sequences.is_in_memory(labels)
+    found: dict[Any, Column] = {}
+    for number in range(len(labels))[: sequences.MOST_INSPECTED if stops else None]:
+        label = arrays.as_numbers("labels", labels[number])
+        if (mix := (label.dtype, label.size > 0)) not in found:
+            found[mix] = Column.of(np.atleast_1d(label), number)
+        if stops and label.size:
+            break
+    return columns.common_column(found.values())
+
+
+def _what_fits(
+    labels: Any, level: str | None, members: list[str | None], examples: Examples
+) -> tuple[str, list[str | None]]:
+    """The labels' level, and the members that have as many such rows as they do."""
+    per, shapes, fitting = level or "node", set(), members
+    for number in range(min(len(examples), sequences.MOST_INSPECTED)):
+        example = examples.load(number)
+        label = arrays.as_numbers("labels", labels[number])
+        shapes.add(label.shape)
+        is_settled = level is not None or len(shapes) > 1
+        counts = {member: _rows_of(example[member], per) for member in fitting}
+        fitting = [m for m in fitting if label.shape[:1] == (counts[m],)]
+        if not fitting and is_settled:
+            _check_rows("labels", label, next(iter(counts.values())), per, number)
+        if not fitting:
+            return "graph", members
+        if is_settled and len(fitting) == 1:
+            break
+    if not is_settled:
         raise ValueError(
-            f"`{name}` per node must have one row for each node. Received: shape "
-            f"{rows.shape} for graph {number}, which has {graph.num_nodes} nodes."
+            f"Labels of shape {label.shape} could be one for each node, or one array "
+            'for each graph. Pass label_level="node" or label_level="graph".'
         )
+    return per, fitting
+
+
+def _check_rows(
+    name: str, rows: np.ndarray, count: int, level: str, number: int, cure: str = ""
+) -> None:
+    if rows.shape[:1] != (count,):
+        message = (
+            f"`{name}` per {level} must have one row for each {level}. Received: shape "
+            f"{rows.shape} for graph {number}, which has {count} {level}s. {cure}"
+        )
+        raise ValueError(message.strip())
+
+
+def _is_reordered(before: Graph, after: Graph, level: str) -> bool:
+    """Whether the rows can be seen to have moved. A rotation or new neighbours, under
+    which the labels stay right, aren't taken for that."""
+    if len(before.edges) and np.array_equal(before.edges, after.edges):
+        return False
+    if level == "edge":
+        return len(before.edges) > 0
+    old, new = before._node_arrays(), after._node_arrays()
+    return any(
+        not np.array_equal(old[name], new[name], equal_nan=True)
+        and np.array_equal(np.sort(old[name], axis=0), np.sort(new[name], axis=0))
+        for name in old.keys() & new.keys()
+    )

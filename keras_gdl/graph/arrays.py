@@ -6,8 +6,19 @@ import numpy as np
 
 from keras_gdl.arguments import check_edge_layout, check_index_type
 
+# The names that a batch uses, which a user's own data can't have.
+RESERVED = (
+    *("nodes", "edges", "positions", "edge_weights", "pseudo"),
+    *("graph_ids", "graph_sizes"),
+)
+
 
 def as_numbers(name: str, values: Any) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(
+            f"`{name}` must have no masked entries. Choose a value for them with "
+            "`filled`, or leave their rows out."
+        )
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -21,7 +32,7 @@ def as_numbers(name: str, values: Any) -> np.ndarray:
 
 
 def as_floats(name: str, values: Any, rank: int, finite: bool = False) -> np.ndarray:
-    """float64 stays, and all else becomes float32. A vector serves as one column."""
+    """float32, or float64 for what that can't hold. A vector serves as one column."""
     array = as_numbers(name, values)
     if rank == 2 and array.ndim == 1:
         array = array[:, None]
@@ -34,7 +45,14 @@ def as_floats(name: str, values: Any, rank: int, finite: bool = False) -> np.nda
         raise ValueError(
             f"`{name}` must be finite. Received: {array[row]} in row {row}."
         )
-    return frozen(array, np.float64 if array.dtype == np.float64 else np.float32)
+    return frozen(array, float_type_of(array))
+
+
+def float_type_of(array: np.ndarray) -> type[np.floating]:
+    if array.dtype.kind == "f":
+        return np.float64 if array.itemsize > 4 else np.float32
+    is_exact = not array.size or -(2**24) <= array.min() <= array.max() <= 2**24
+    return np.float32 if is_exact else np.float64
 
 
 def as_edges(values: Any) -> np.ndarray:
@@ -58,6 +76,22 @@ def as_faces(values: Any) -> np.ndarray:
     return frozen(faces, np.int64)
 
 
+def as_selection(name: str, values: Any, count: int) -> np.ndarray:
+    """The indices of some of `count` nodes, from indices or a mask."""
+    chosen = as_numbers(name, values)
+    is_mask = chosen.dtype == bool
+    if chosen.ndim != 1 or (is_mask and len(chosen) != count):
+        raise ValueError(
+            f"`{name}` must be a list of indices, or a mask with an entry for each of "
+            f"the {count} nodes. Received: shape {chosen.shape}."
+        )
+    if is_mask or not len(chosen):
+        return np.flatnonzero(chosen)
+    check_index_type(name, chosen.dtype.name)
+    check_indices(f"In `{name}`, entry", chosen[:, None], count)
+    return chosen.astype(np.int64)
+
+
 def check_indices(row_name: str, indices: np.ndarray, num_nodes: int) -> None:
     if indices.size and (indices.min() < 0 or indices.max() >= num_nodes):
         row, column = np.argwhere((indices < 0) | (indices >= num_nodes))[0]
@@ -71,5 +105,10 @@ def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
     """A read-only array that nobody else can write to. Another graph's is shared."""
     is_safe = array.flags.owndata and not array.flags.writeable
     array = np.asarray(array, dtype) if is_safe else np.array(array, dtype, order="C")
+    return sealed(array)
+
+
+def sealed(array: np.ndarray) -> np.ndarray:
+    """Makes a new array read-only, so that `frozen` needn't copy it."""
     array.flags.writeable = False
     return array

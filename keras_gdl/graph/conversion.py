@@ -1,5 +1,6 @@
 """Between `Graph`'s arguments and SciPy's matrices or NetworkX's graphs."""
 
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -19,7 +20,8 @@ def fields_of_matrix(matrix: Any) -> dict[str, Any]:
         matrix = arrays.as_numbers("matrix", matrix)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"`matrix` must be square. Received: shape {matrix.shape}.")
-    dtype = np.float64 if matrix.dtype == np.float64 else np.float32
+    values = matrix.tocoo().data if sparse.issparse(matrix) else matrix
+    dtype = arrays.float_type_of(arrays.as_numbers("matrix", values))
     columns = sparse.csc_array(matrix.astype(dtype))
     columns.sum_duplicates()
     columns.eliminate_zeros()
@@ -48,19 +50,22 @@ def fields_of_networkx(graph: Any) -> dict[str, Any]:
         "edges": [(numbers[a], numbers[b]) for a, b, _ in links],
         "num_nodes": len(numbers),
     }
-    for group, rows, renamed in [
-        ("node_data", list(graph.nodes.values()), _NODE_FIELDS),
-        ("edge_data", edge_rows, _EDGE_FIELDS),
+    # A graph may lack edges, or nodes too. In this order that changes no other name.
+    taken = set(arrays.RESERVED)
+    for level, rows, renamed in [
+        ("graph", [{k: v for k, v in graph.graph.items() if k != "name"}], {}),
+        ("node", list(graph.nodes.values()), _NODE_FIELDS),
+        ("edge", edge_rows, _EDGE_FIELDS),
     ]:
         columns = _numeric_columns(rows)
-        fields |= {
-            new: columns.pop(old) for old, new in renamed.items() if old in columns
+        for old, new in renamed.items():
+            if old in columns and columns[old].ndim <= (1 if old == "weight" else 2):
+                fields[new] = columns.pop(old)
+        fields[f"{level}_data"] = {
+            name: columns[key][0] if level == "graph" else columns[key]
+            for key, name in _input_names(columns, level, taken).items()
         }
-        fields[group] = columns
-    graph_data = _numeric_columns(
-        [{k: v for k, v in graph.graph.items() if k != "name"}]
-    )
-    return {**fields, "graph_data": {k: v[0] for k, v in graph_data.items()}}
+    return fields
 
 
 def to_networkx(fields: Mapping[str, Any]) -> Any:
@@ -89,7 +94,7 @@ def _numeric_columns(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
     columns = {}
     for name in dict.fromkeys(name for row in rows for name in row):
         try:
-            columns[name] = arrays.as_numbers(name, [row.get(name) for row in rows])
+            columns[name] = arrays.as_numbers("", [row.get(name) for row in rows])
         except ValueError:
             warnings.warn(
                 f"The attribute {name!r} is left out, because it isn't numbers of one "
@@ -97,3 +102,19 @@ def _numeric_columns(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
                 stacklevel=4,
             )
     return columns
+
+
+def _input_names(keys: Iterable[Any], level: str, taken: set[str]) -> dict[Any, str]:
+    """An identifier for each key, whatever their order. They are added to `taken`."""
+
+    def needs_change(key: Any) -> bool:
+        return not (isinstance(key, str) and key.isidentifier()) or key in taken
+
+    names = dict.fromkeys(keys, "")
+    for key in sorted(names, key=lambda key: (needs_change(key), repr(key))):
+        name = re.sub(r"(?a)\W", "_", str(key)) if needs_change(key) else key
+        while needs_change(name):
+            name = f"{level}_{name}"
+        names[key] = name
+        taken.add(name)
+    return names

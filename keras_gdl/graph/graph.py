@@ -23,12 +23,6 @@ from keras_gdl.graph import superpixels as slic
 
 MAX_NODES = 2**31 - 2**20 - 1
 
-# The names that a batch uses, which a user's own data can't have.
-_RESERVED = (
-    *("nodes", "edges", "positions", "edge_weights", "pseudo"),
-    *("graph_ids", "graph_sizes"),
-)
-
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
 class Graph:
@@ -43,7 +37,7 @@ class Graph:
         pseudo: `[E, D]` pseudo-coordinates, if no layer is to compute them.
         num_nodes: Defaults to the length of the nodes' arrays, or else to the largest
             node in `edges` plus one.
-        faces: `[F, corners]` polygons. They don't go into batches.
+        faces: `[F, corners]` polygons. They go into batches only on request.
         node_data: Your own arrays with `N` rows, by name. Each becomes a model input.
         edge_data: Likewise, with `E` rows.
         graph_data: Likewise, with a number or array for the whole graph.
@@ -182,6 +176,7 @@ class Graph:
             positions: `[N, P]` points.
             k: How many neighbours send an edge to each point, if there are so many.
             radius: How far a neighbour may be. With `k` too, the nearest `k` count.
+                A point at the very radius is inside, however its type rounded it.
             symmetric: Whether to add each edge's reverse, as a spectrum needs.
             sigma: Gives the edges the weights `exp(-distance² / (2 sigma²))`.
             **fields: Other arguments of `Graph`.
@@ -191,13 +186,16 @@ class Graph:
         >>> gdl.Graph.from_points([[0.0], [1.0], [3.0]], k=1).edges.tolist()
         [[1, 0], [0, 1], [1, 2]]
         """
-        points = arrays.as_floats("positions", positions, 2, finite=True)
+        given = arrays.as_numbers("positions", positions)
+        points = arrays.as_floats("positions", given, 2, finite=True)
         reach = math.inf if radius is None else check_positive("radius", radius)
         if k is not None:
-            edges = neighbours.nearest(points, check_integer("k", k), reach)
+            edges = neighbours.nearest(
+                points, check_integer("k", k), reach, given.dtype
+            )
             edges = mesh.symmetrized(edges, len(points)) if symmetric else edges
         elif radius is not None:
-            edges = neighbours.within(points, reach)
+            edges = neighbours.within(points, reach, given.dtype)
         else:
             raise ValueError("Give `from_points` `k`, `radius` or both.")
         return cls._from_geometry(points, edges, sigma, fields)
@@ -273,7 +271,10 @@ class Graph:
 
         An undirected link becomes two edges. The attributes `features`, `pos`, `weight`
         and `pseudo` become `nodes`, `positions`, `edge_weights` and `pseudo`, and other
-        numeric ones go into the `*_data` dicts.
+        numeric ones go into the `*_data` dicts. There `"atomic number"` becomes
+        `atomic_number`, and a name that is taken, or no identifier, gets its level in
+        front, as in `edge_label` or `node_1`. The graph's attributes choose first, and
+        the edges' last.
 
         Args:
             graph: Any kind of NetworkX graph.
@@ -297,6 +298,35 @@ class Graph:
             arguments["num_nodes"] = None
         return type(self)(**{**arguments, **fields})
 
+    def subgraph(self, nodes: Any) -> Self:
+        """These nodes, renumbered from 0, with the edges and faces among them.
+
+        Every array is carried along, and the edges and faces keep their order.
+
+        Args:
+            nodes: Distinct indices, in the new order, or a boolean mask.
+
+        Example:
+
+        >>> path = gdl.Graph([[0, 1], [1, 2]], node_data={"part": [5, 6, 7]})
+        >>> end = path.subgraph([2, 1])
+        >>> end.edges.tolist(), end.node_data["part"].tolist()
+        ([[1, 0]], [7, 6])
+        """
+        chosen = arrays.as_selection("nodes", nodes, self.num_nodes)
+        numbers = np.full(self.num_nodes, -1)
+        numbers[chosen] = np.arange(len(chosen))
+        if len(repeated := chosen[numbers[chosen] != np.arange(len(chosen))]):
+            raise ValueError(
+                f"`nodes` must be distinct. Received: {repeated[0]} more than once. "
+                "A mask must have the type bool."
+            )
+        edges = numbers[self.edges]
+        kept = np.flatnonzero((edges[:, 0] >= 0) & (edges[:, 1] >= 0))
+        faces = None if self.faces is None else numbers[self.faces]
+        faces = None if faces is None else faces[(faces >= 0).all(axis=1)]
+        return self._part(chosen, kept, edges[kept], faces)
+
     def __repr__(self) -> str:
         named = {**self._node_arrays(), **self._edge_arrays(), **self.graph_data}
         shapes = ", ".join(f"{name} {list(a.shape)}" for name, a in named.items())
@@ -313,6 +343,24 @@ class Graph:
             weights = neighbours.gaussian(points, edges, check_positive("sigma", sigma))
             fields = {"edge_weights": weights, **fields}
         return cls(**{"edges": edges, "positions": points, **fields})
+
+    def _part(
+        self, nodes: np.ndarray, links: np.ndarray, edges: np.ndarray, faces: Any = None
+    ) -> Self:
+        """The arrays' rows `nodes` and `links`, with these new `edges` and `faces`."""
+
+        def take(array: Any, rows: np.ndarray) -> Any:
+            if isinstance(array, dict):
+                return {name: take(each, rows) for name, each in array.items()}
+            return None if array is None else arrays.sealed(array.take(rows, axis=0))
+
+        fields = self._arguments()
+        for name in ("nodes", "positions", "node_data"):
+            fields[name] = take(fields[name], nodes)
+        for name in ("edge_weights", "pseudo", "edge_data"):
+            fields[name] = take(fields[name], links)
+        fields.update(edges=edges, faces=faces, num_nodes=len(nodes))
+        return type(self)(**fields)
 
     def _arguments(self) -> dict[str, Any]:
         arguments = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}
@@ -344,7 +392,7 @@ def _present(**named: np.ndarray | None) -> dict[str, np.ndarray]:
 def _own_data(
     **groups: Mapping[str, Any] | None,
 ) -> dict[str, Mapping[str, np.ndarray]]:
-    taken, result = set(_RESERVED), {}
+    taken, result = set(arrays.RESERVED), {}
     for group, data in groups.items():
         if data is not None and not isinstance(data, Mapping):
             raise ValueError(

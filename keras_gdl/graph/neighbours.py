@@ -10,37 +10,71 @@ from keras_gdl.graph.mesh import symmetrized
 
 MAX_EDGES = 2**28
 
-# A point at the very radius is inside, however its distance was rounded.
-_INCLUSIVE = 1 + 1e-12
+# The share of the radius that a coordinate's rounding may count for. Beyond it, the
+# coordinates can't tell a grid's sides from its diagonals.
+_MOST_SLACK = 1 / 16
 
 
-def nearest(positions: np.ndarray, k: int, radius: float = math.inf) -> np.ndarray:
-    """An edge into each point from its `k` nearest others within `radius`."""
+class _Ball:
+    """A radius that includes a point on its border, however `dtype` rounded the two."""
+
+    def __init__(self, positions: np.ndarray, radius: float, dtype: np.dtype) -> None:
+        rounding = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+        self._positions, self._rounding = positions, rounding
+        self._radius = radius * (1 + max(8 * rounding, 1e-12))
+        largest = np.abs(positions).max(axis=0, initial=0)
+        # No point farther than this is inside.
+        self.reach = self._radius + 2 * math.hypot(*self._slack(largest))
+
+    def holds(self, pairs: np.ndarray) -> np.ndarray:
+        """Whether each pair may have been within the radius before it was rounded."""
+        squares = np.zeros(len(pairs))
+        for coordinates in self._positions.T:
+            a, b = coordinates[pairs.T].astype(float)
+            gaps = np.maximum(np.abs(a - b) - self._slack(a) - self._slack(b), 0)
+            squares += np.square(gaps / self._radius)
+        return squares <= 1
+
+    def _slack(self, coordinates: np.ndarray) -> np.ndarray:
+        errors = self._rounding * np.abs(coordinates, dtype=float)
+        return np.minimum(errors, _MOST_SLACK * self._radius)
+
+
+def nearest(
+    positions: np.ndarray, k: int, radius: float, dtype: np.dtype
+) -> np.ndarray:
+    """An edge into each point from its `k` nearest others within `radius`.
+
+    `dtype` is the type that the user held the positions in.
+    """
     count = len(positions)
     k = min(k, count - 1)
     if k < 1:
         return np.empty((0, 2), np.int64)
     _check_size(count * k, "Lower `k`.")
+    ball = _Ball(positions, radius, dtype)
     # A tree can't split equal points, and scans may hold a great many.
     candidates = _first_copies(positions, k + 1)
     _, found = KDTree(positions[candidates]).query(
-        positions, k + 1, distance_upper_bound=radius * _INCLUSIVE, workers=-1
+        positions, k + 1, distance_upper_bound=ball.reach, workers=-1
     )
     sources = np.append(candidates, -1)[found]
     # Among its copies a point needn't come first, or be found at all.
     keep = (sources >= 0) & (sources != np.arange(count)[:, None])
     keep[keep.all(axis=1), -1] = False
-    return np.stack([sources[keep], np.nonzero(keep)[0]], axis=1)
+    edges = np.stack([sources[keep], np.nonzero(keep)[0]], axis=1)
+    return edges if math.isinf(radius) else edges[ball.holds(edges)]
 
 
-def within(positions: np.ndarray, radius: float) -> np.ndarray:
+def within(positions: np.ndarray, radius: float, dtype: np.dtype) -> np.ndarray:
     """Edges both ways between all points at most `radius` apart."""
     tree, count = KDTree(positions), len(positions)
+    ball = _Ball(positions, radius, dtype)
     if count**2 > MAX_EDGES:
-        edges = tree.count_neighbors(tree, radius) - count
+        edges = tree.count_neighbors(tree, ball.reach) - count
         _check_size(edges, "Lower `radius`, or cap the neighbours with `k`.")
-    pairs = tree.query_pairs(radius * _INCLUSIVE, output_type="ndarray")
-    return symmetrized(pairs.astype(np.int64), count)
+    pairs = tree.query_pairs(ball.reach, output_type="ndarray")
+    return symmetrized(pairs[ball.holds(pairs)].astype(np.int64), count)
 
 
 def on_grid(shape: tuple[int, ...], radius: int) -> np.ndarray:

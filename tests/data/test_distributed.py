@@ -34,7 +34,6 @@ THOROUGH = """
 import runpy, pytest
 globals().update(runpy.run_path("worker.py"))
 index = strategy.cluster_resolver.task_id
-train.set_epoch(0)
 np.savez(f"predicted{index}", **trainer.predict(batches, verbose=0))
 dataset = gdl.GraphDataset([gdl.Graph([])] * 9, shuffle=True, seed=index)
 with pytest.raises(ValueError, match="same graphs, `batch_size` and `seed`"):
@@ -137,10 +136,8 @@ def test_two_workers_resume_after_a_kill_and_reach_the_weights_of_one_device(tmp
     trained = keras.saving.load_model(tmp_path / "model.keras")
     for ours, theirs in zip(trained.get_weights(), model.get_weights(), strict=True):
         assert_allclose(ours, theirs, rtol=0, atol=1e-5)
-    train.set_epoch(0)
-    outputs = [model(inputs) for inputs, _ in train]
+    expected = model.predict(train, verbose=0)
     for index in range(2):
         with np.load(tmp_path / f"predicted{index}.npz") as predicted:
             for name in ("side", "size"):
-                expected = np.concatenate([output[name] for output in outputs])
-                assert_allclose(predicted[name], expected, rtol=0, atol=1e-5)
+                assert_allclose(predicted[name], expected[name], rtol=0, atol=1e-5)

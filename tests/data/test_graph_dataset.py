@@ -197,3 +197,20 @@ def test_several_outputs_have_their_own_levels_and_weights():
 def test_bad_input_is_explained(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         GraphDataset(*arguments)[0]
+
+
+def test_faces_are_offset_like_the_edges():
+    mesh = Graph.from_mesh(np.eye(4), [[0, 1, 2], [3, 2, 1]])
+    graphs = [Graph([], positions=np.eye(4), faces=[]), mesh, mesh.subgraph([]), mesh]
+    dataset = GraphDataset(graphs, faces=True)
+    faces = [[4, 5, 6], [7, 6, 5], [8, 9, 10], [11, 10, 9]]
+    assert dataset[0][0]["faces"].tolist() == faces
+    assert dataset.inputs()["faces"].shape == (None, 3)
+    assert "faces" not in GraphDataset(graphs)[0][0]
+    for graph, message in [
+        (mesh.replace(faces=None), "Received: none"),
+        (mesh.replace(faces=[[0, 1, 2, 3]]), "Received: 4 corners"),
+        (mesh.replace(graph_data={"faces": 2}), "`faces` must name one array"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            GraphDataset(graph, faces=True)

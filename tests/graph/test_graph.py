@@ -74,3 +74,48 @@ def test_a_mesh_has_each_side_once_in_each_direction():
 def test_bad_input_is_explained(fields, message):
     with pytest.raises(ValueError, match=message):
         Graph(**{"edges": [[0, 1]], **fields})
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_subgraph_keeps_all_that_lies_among_its_nodes(seed):
+    rng = np.random.default_rng(seed)
+    edges, faces = rng.integers(9, size=(30, 2)), rng.integers(9, size=(20, 3))
+    graph = Graph(
+        edges,
+        nodes=np.arange(9) if seed % 3 else None,
+        positions=np.arange(9),
+        edge_weights=np.arange(30),
+        pseudo=np.arange(30),
+        faces=faces,
+        node_data={"old": np.arange(9)},
+        edge_data={"link": np.arange(30)},
+        graph_data={"heat": 3},
+    )
+    chosen = rng.permutation(9)[:seed]
+    chosen = np.sort(chosen) if seed % 2 else chosen
+    part = graph.subgraph(np.isin(range(9), chosen) if seed % 2 else chosen.tolist())
+    links = [n for n, edge in enumerate(edges) if set(edge) <= set(chosen)]
+    for rows in (part.node_data["old"], part.positions[:, 0]):
+        assert rows.tolist() == chosen.tolist()
+    for rows in (part.edge_data["link"], part.edge_weights, part.pseudo[:, 0]):
+        assert rows.tolist() == links
+    assert part.nodes.tolist() == graph.nodes[chosen].tolist()
+    assert chosen[part.edges].tolist() == edges[links].tolist()
+    kept = [face for face in faces.tolist() if set(face) <= set(chosen)]
+    assert chosen[part.faces].tolist() == kept and part.graph_data["heat"] == 3
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ([0, 1, 1], "Received: 1 more than once"),
+        ([0, -1], r"entry 1 has node -1.*\[0, 3\)"),
+        ([3], "entry 0 has node 3"),
+        ([0.5], "must hold integers"),
+        ([True, False], "each of the 3 nodes"),
+        (1, "a list of indices"),
+    ],
+)
+def test_a_bad_choice_of_nodes_is_explained(nodes, message):
+    with pytest.raises(ValueError, match=message):
+        Graph([[0, 2]]).subgraph(nodes)

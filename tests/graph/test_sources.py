@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
-from keras_gdl import Graph
+from keras_gdl import Graph, GraphDataset
 
 
 def linked(graph):
@@ -129,3 +129,47 @@ def test_an_undirected_graph_with_names_gets_edges_both_ways():
     with pytest.warns(UserWarning, match="'club' is left out"):
         graph = Graph.from_networkx(given)
     assert graph.to_adjacency().toarray().tolist() == [[0, 3], [3, 1]]
+
+
+@pytest.mark.parametrize("k", [None, 5])
+@pytest.mark.parametrize("start", [0, -0.5, 10_000])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_radius_follows_the_rounding_of_the_coordinates(dtype, start, k):
+    line = (start + 0.1 * np.arange(11)).astype(dtype)
+    assert len(Graph.from_points(line, k, radius=0.1).edges) == 20
+    assert len(Graph.from_points(line, k, radius=0.095).edges) == 0
+
+
+def test_the_rounding_of_one_point_or_axis_links_no_others():
+    points = np.float32([[1e6, 0], [1e6, 0.101], [0, 0], [0.101, 0]])
+    assert len(Graph.from_points(points, radius=0.1).edges) == 0
+    # Integers are exact, also beyond float32.
+    assert len(Graph.from_points(2**24 + np.arange(5), radius=1).edges) == 8
+    assert len(Graph.from_points(2**23 + np.arange(5), radius=0.99).edges) == 0
+
+
+def test_any_attribute_names_serve_and_the_graphs_batch_together():
+    def molecule(atoms, **bond):
+        graph = networkx.Graph(label=atoms)
+        named = {"label": 2, "atomic number": 6, "atomic_number": 7, 1: 8, "edges": 9}
+        graph.add_nodes_from(
+            (atom, {**named, "features": (0, 1)}) for atom in range(atoms)
+        )
+        networkx.add_path(graph, range(atoms), label=3, **bond)
+        return Graph.from_networkx(graph)
+
+    graphs = [molecule(0), molecule(1), molecule(2), molecule(2, weight=0.5)]
+    [(batch,)] = GraphDataset(graphs)
+    expected = {"node_label": 2, "node_atomic_number": 6, "atomic_number": 7}
+    for name, value in {**expected, "node_1": 8, "node_edges": 9}.items():
+        assert batch[name].tolist() == [value] * 5
+    assert batch["label"].tolist() == [0, 1, 2, 2]
+    assert batch["edge_label"].tolist() == [3] * 4
+    assert batch["edge_weights"].tolist() == [1, 1, 0.5, 0.5]
+    for (single,) in GraphDataset(graphs, batch_size=1):
+        assert single.keys() == batch.keys() and single["nodes"].shape[1] == 2
+
+
+def test_an_attribute_that_does_not_fit_its_argument_is_kept_as_data():
+    graph = Graph.from_networkx(networkx.DiGraph([(0, 1, {"weight": [2, 3]})]))
+    assert graph.edge_weights is None and graph.edge_data["weight"].tolist() == [[2, 3]]

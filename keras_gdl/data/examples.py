@@ -1,0 +1,110 @@
+"""A user's sequence of graphs, or of dicts of graphs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from keras_gdl.graph.batch import arrays_of
+from keras_gdl.graph.graph import Graph
+
+Example = Graph | Mapping[str, Graph]
+Transform = Callable[[Graph, np.random.Generator], Graph]
+
+# An example's graphs by key. A lone graph has the key None.
+Members = Mapping[str | None, Graph]
+
+# How many entries of a lazy sequence may be loaded to learn about all of them.
+MOST_INSPECTED = 100
+
+
+class Examples:
+    def __init__(
+        self, graphs: Sequence[Example] | Graph, transform: Transform | None
+    ) -> None:
+        self._graphs = [graphs] if isinstance(graphs, Graph) else by_position(graphs)
+        if not length_of(self._graphs):
+            raise ValueError(
+                "`graphs` must be a sequence of at least one graph. Received: "
+                f"{type(graphs).__name__} without any length."
+            )
+        if isinstance(graphs, Mapping) and set(graphs) != set(range(len(graphs))):
+            raise TypeError(
+                "`graphs` must be a sequence. Received: a dict. Pass its values as a "
+                "list, or for one example of several graphs, put it into a list."
+            )
+        self.transform = transform
+        self.keys = list(_members(self._graphs[0], 0))
+
+    def __len__(self) -> int:
+        return len(self._graphs)
+
+    def load(self, number: int) -> Members:
+        members = _members(self._graphs[number], number)
+        if members.keys() != set(self.keys):
+            raise ValueError(
+                f"All examples must have the keys {self.keys}. Example {number} has "
+                f"{list(members)}."
+            )
+        return members
+
+    def transformed(self, members: Members, *seed: int) -> Members:
+        if self.transform is None:
+            return members
+        rng = np.random.default_rng([1, *seed])
+        changed = {key: self.transform(members[key], rng) for key in self.keys}
+        for graph in changed.values():
+            if not isinstance(graph, Graph):
+                raise TypeError(
+                    f"`transform` must return a Graph, not {type(graph).__name__}."
+                )
+        return changed
+
+    def survey(self) -> dict[int, Members]:
+        """One example for each mix of arrays and types, by its number.
+
+        A lazy sequence is read only until its own arrays have shown their types.
+        """
+        is_lazy = not is_in_memory(self._graphs)
+        found: dict[Any, tuple[int, Members]] = {}
+        for number in range(min(len(self), MOST_INSPECTED) if is_lazy else len(self)):
+            members = self.load(number)
+            graphs = [members[key] for key in self.keys]
+            found.setdefault(tuple(map(_mix_of, graphs)), (number, members))
+            own = (a for g in graphs for a in {**g.node_data, **g.edge_data}.values())
+            if is_lazy and all(map(len, own)):
+                break
+        return dict(found.values())
+
+
+def by_position(values: Any) -> Any:
+    """A pandas column would be indexed by its labels."""
+    return values.to_numpy() if hasattr(values, "iloc") else values
+
+
+def is_in_memory(values: Any) -> bool:
+    return type(values) in (list, tuple) or isinstance(values, np.ndarray)
+
+
+def length_of(values: Any) -> int | None:
+    try:
+        return len(values)
+    except TypeError:
+        return None
+
+
+def _mix_of(graph: Graph) -> tuple[Any, ...]:
+    arrays = arrays_of(graph).items()
+    return tuple([(key, rows.dtype.kind, len(rows) > 0) for key, rows in arrays])
+
+
+def _members(example: Any, number: int) -> Members:
+    if isinstance(example, Graph):
+        return {None: example}
+    members = example if isinstance(example, Mapping) else {}
+    if not members or not all(isinstance(graph, Graph) for graph in members.values()):
+        raise TypeError(
+            f"An example must be a Graph or a dict of them. Example {number} is "
+            f"{example!r:.200}."
+        )
+    return members

@@ -1,0 +1,215 @@
+"""Labels stay on their nodes and edges, and the logged loss is the whole set's."""
+
+import functools
+
+import keras
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import keras_gdl as gdl
+from keras_gdl import Graph, GraphDataset
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+LEVELS = ("node", "edge", "graph")
+
+
+def marked_graph(rng, count):
+    """Each level has an input `*_x`, a label that is twice that, and a weight."""
+    edges = rng.integers(max(count, 1), size=(3 * count, 2))
+    shapes = {"node": (count,), "edge": (len(edges),), "graph": ()}
+    data = {}
+    for level, shape in shapes.items():
+        x = rng.random(shape, np.float32)
+        named = {"x": x, "y": 2 * x, "w": x * (x > 0.3)}
+        data[f"{level}_data"] = {f"{level}_{k}": a for k, a in named.items()}
+    return Graph(edges, **data)
+
+
+def crop(graph, rng):
+    return graph.subgraph(rng.permutation(graph.num_nodes)[: rng.integers(12)])
+
+
+def passing_on(dataset, name):
+    inputs = dataset.inputs()
+    return keras.Model(inputs, keras.layers.Reshape((1,))(inputs[name]))
+
+
+@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize(
+    "reduction", ["sum_over_batch_size", "mean_with_sample_weight"]
+)
+def test_any_order_crop_or_batch_size_keeps_the_labels_and_the_loss(level, reduction):
+    rng = np.random.default_rng(LEVELS.index(level))
+    graphs = [marked_graph(rng, count) for count in rng.integers(15, size=11)]
+    x, y, w = (f"{level}_{name}" for name in "xyw")
+    model = passing_on(GraphDataset(graphs, y, w), x)
+    model.compile(loss=keras.losses.MeanAbsoluteError(reduction))
+    losses = []
+    for batch_size in (11, 1, 4):
+        dataset = GraphDataset(graphs, y, w, batch_size, batch_size < 11, 0, crop)
+        losses.append(model.evaluate(dataset, verbose=0))
+        # Keras ends an epoch before its first batch.
+        dataset.set_epoch(1)
+        for inputs, labels, weights in dataset:
+            assert not {y, w} & inputs.keys()
+            assert_array_equal(labels, 2 * inputs[x])
+            assert_array_equal(weights, inputs[x] * (inputs[x] > 0.3))
+        if batch_size == 11:
+            divisor = weights.sum() if "weight" in reduction else len(weights)
+            expected = (inputs[x] * weights).sum() / divisor
+    assert_allclose(losses, expected, rtol=1e-5)
+
+
+def two_graphs(outputs):
+    return [Graph([], np.tile(output, (4, 1))) for output in outputs]
+
+
+MASKS = [np.arange(4) < 3, np.arange(4) < 1]
+BY_WEIGHT = keras.losses.MeanAbsoluteError("mean_with_sample_weight")
+
+
+@pytest.mark.parametrize("scale", [1, 1e-7, 1e7])
+@pytest.mark.parametrize("options", [{}, {"workers": 2}])
+def test_the_loss_of_masked_nodes_is_the_same_at_any_batch_size(scale, options):
+    labels, weights = [np.full(4, 1.0), np.full(4, 5.0)], np.multiply(MASKS, scale)
+    graphs = two_graphs([0.0, 0.0])
+    dataset = GraphDataset(graphs, labels, weights, 1, label_level="node", **options)
+    inputs = dataset.inputs()
+    model = keras.Model(inputs, keras.layers.Dense(1)(inputs["nodes"]))
+    model.compile(keras.optimizers.SGD(0.0), gdl.GlobalLoss(BY_WEIGHT))
+    logs = model.fit(dataset, validation_data=dataset, epochs=2, verbose=0).history
+    assert_allclose([logs["loss"], logs["val_loss"]], 2, rtol=1e-5)
+    assert dataset[0][0].keys() == inputs.keys()
+    assert len(model.predict(dataset, verbose=0)) == 8
+
+
+ENTROPY = keras.losses.SparseCategoricalCrossentropy
+
+
+@pytest.mark.parametrize(
+    ("loss", "weights", "expected"),
+    [
+        (ENTROPY(ignore_class=-1), None, 2),
+        (ENTROPY(ignore_class=-1), [1, 3], 4.5),
+        (ENTROPY(ignore_class=-1, reduction="mean_with_sample_weight"), [1, 3], 3),
+        (
+            functools.partial(
+                keras.losses.sparse_categorical_crossentropy, ignore_class=-1
+            ),
+            None,
+            2,
+        ),
+    ],
+)
+def test_ignored_labels_do_not_count(loss, weights, expected):
+    graphs = two_graphs([[np.exp(-error), 1 - np.exp(-error)] for error in (1, 5)])
+    labels = np.where(MASKS, 0, -1)
+    for batch_size in (1, 2):
+        dataset = GraphDataset(graphs, labels, weights, batch_size, label_level="node")
+        inputs = dataset.inputs()
+        model = keras.Model(inputs, keras.layers.Identity()(inputs["nodes"]))
+        model.compile(loss=loss)
+        assert model.evaluate(dataset, verbose=0) == pytest.approx(expected, 1e-5)
+
+
+def test_class_weights_count_as_sample_weights_do():
+    pairs = [{"a": Graph([], [0.0])}] * 2
+    dataset = GraphDataset(pairs, [1, 5], batch_size=1)
+    inputs = dataset.inputs()
+    model = keras.Model(inputs, keras.layers.Dense(1)(inputs["a"]["nodes"]))
+    model.compile(keras.optimizers.SGD(0.0), BY_WEIGHT)
+    run = model.fit(dataset, class_weight={1: 3.0}, verbose=0)
+    assert run.history["loss"] == pytest.approx([2])
+
+
+def test_keys_and_sequences_mix():
+    graphs = [
+        Graph([[0, 1]], node_data={"part": [4, 5]}, graph_data={"trust": [0.5]}),
+        Graph([], node_data={"part": [6]}, graph_data={"trust": [2]}),
+    ]
+    labels = {"parts": "part", "kind": [1, 0], "links": [[7], []]}
+    dataset = GraphDataset(
+        graphs,
+        labels,
+        {"parts": "trust", "links": [3, 4]},
+        label_level={"links": "edge"},
+    )
+    inputs, labels, weights = keras.tree.map_structure(np.ndarray.tolist, dataset[0])
+    assert labels == {"parts": [4, 5, 6], "kind": [1, 0], "links": [7]}
+    assert weights == {"parts": [0.5, 0.5, 2], "kind": [1, 1], "links": [3]}
+    assert inputs.keys() == {"edges", "nodes", "graph_ids", "graph_sizes"}
+
+
+def test_a_transform_may_make_the_labels():
+    def hide(graph, rng):
+        return graph.replace(nodes=None, node_data={"truth": graph.nodes})
+
+    dataset = GraphDataset(Graph([], [3.0, 4.0]), "truth", transform=hide)
+    assert dataset[0][1].tolist() == [[3], [4]]
+
+
+def test_a_key_in_several_members_needs_a_choice():
+    pair = {k: Graph([], node_data={"y": y}) for k, y in [("a", [1]), ("b", [2, 3])]}
+    with pytest.raises(ValueError, match=r"Choose from \['a/y', 'b/y'\]"):
+        GraphDataset([pair], "y")
+    inputs, labels = GraphDataset([pair], "b/y")[0]
+    assert labels.tolist() == [2, 3] and "y" in inputs["a"] and "y" not in inputs["b"]
+
+
+def test_labels_on_edges_are_batched_and_split():
+    graphs = [Graph([[0, 1]] * count, edge_weights=range(count)) for count in (3, 1)]
+    dataset = GraphDataset(graphs, [[7, 8, 9], [6]], label_level="edge")
+    assert dataset[0][1].tolist() == [7, 8, 9, 6]
+    rows = passing_on(dataset, "edge_weights").predict(dataset, verbose=0)[:, 0]
+    assert [part.tolist() for part in dataset.split(rows)] == [[0, 1, 2], [0]]
+    lone = GraphDataset(graphs[0], [7, 8, 9], [1, 0, 1], label_level="edge")
+    assert [x.tolist() for x in lone[0][1:]] == [[7, 8, 9], [1, 0, 1]]
+
+
+def test_labels_that_a_transform_leaves_behind_point_to_keys():
+    graph = Graph.from_points([[0.0], [1.0], [3.0]], k=1)
+
+    def batch(change, labels=(0, 1, 2), level="node"):
+        transform = lambda graph, rng: change(graph)  # noqa: E731
+        return GraphDataset(graph, labels, transform=transform, label_level=level)[0]
+
+    with pytest.raises(
+        ValueError, match=r"has 2 nodes.*`node_data`, and pass their key"
+    ):
+        batch(lambda graph: graph.subgraph([0, 1]))
+    with pytest.warns(UserWarning, match="reorders the nodes.*`node_data`"):
+        batch(lambda graph: graph.subgraph([2, 0, 1]))
+    with pytest.warns(UserWarning, match="reorders the edges.*`edge_data`"):
+        batch(lambda graph: graph.replace(edges=graph.edges[::-1]), level="edge")
+    batch(lambda graph: Graph.from_points(2 * graph.positions, k=2))
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_predict_keeps_the_order_and_split_follows_the_crop(workers):
+    graphs = [Graph([], np.full(9, number)) for number in range(9)]
+    dataset = GraphDataset(graphs, None, None, 2, True, 0, crop, workers=workers)
+    with pytest.raises(ValueError, match="shuffle=False"):
+        dataset.split([])
+    model = passing_on(dataset, "nodes")
+    for _ in range(2):
+        parts = dataset.split(model.predict(dataset, verbose=0))
+        assert len({len(part) for part in parts}) > 2
+        assert all((part == number).all() for number, part in enumerate(parts))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"labels": "nodes"}, r"Received: 'nodes'. Choose from \['node_x', "),
+        ({"labels": "node_y", "label_level": "edge"}, "must agree on the level"),
+        ({"labels": "node_y", "sample_weights": "edge_w"}, "must agree on the level"),
+        ({"labels": [range(6), range(9)]}, "one row for each node"),
+        ({"labels": [range(6), range(8)], "label_level": "edge"}, "which has 9 edges"),
+    ],
+)
+def test_bad_labels_are_explained(options, message):
+    graphs = [marked_graph(np.random.default_rng(0), count) for count in (2, 3)]
+    with pytest.raises(ValueError, match=message):
+        GraphDataset(graphs, **options)[0]
