@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_gdl.datasets.download import data_folder, download_folder
+from keras_gdl.datasets.download import data_folder, whole_folder
 from keras_gdl.datasets.tables import read_table
 from keras_gdl.graph.graph import Graph
 from keras_gdl.graph.mesh import symmetrized
@@ -41,8 +41,7 @@ def load_linqs(
         and there are no loops. Citations of unknown papers are dropped with a warning.
     """
     root = data_folder(f"{name}-linqs") if folder is None else Path(folder)
-    if not root.exists():
-        download_folder(f"{_URL}{name}.tgz", name, root)
+    whole_folder(f"{_URL}{name}.tgz", name, root)
     content, cites = (_find(root / f"{name}.{part}") for part in ("content", "cites"))
 
     papers = read_table(content, object, None)
@@ -65,6 +64,13 @@ def load_linqs(
         warnings.warn(
             f"{(~is_known).sum()} citations in {cites} name papers that {content.name} "
             "lacks. They are dropped.",
+            stacklevel=2,
+        )
+    # The published sets hold only papers that cite or are cited.
+    if unlinked := len(ids) - len(np.unique(links[links >= 0])):
+        warnings.warn(
+            f"{cites} may be cut short: it never names {unlinked} of the {len(ids)} "
+            "papers.",
             stacklevel=2,
         )
     edges = symmetrized(links[is_known & (links[:, 0] != links[:, 1])], len(ids))

@@ -4,8 +4,6 @@ import hashlib
 import os
 import tempfile
 import warnings
-import zipfile
-import zlib
 from pathlib import Path
 
 import keras
@@ -46,8 +44,8 @@ def _graphs_of(images: np.ndarray, superpixels: int) -> list[Graph]:
     path = data_folder("mnist-superpixels") / f"{superpixels}-{digest}.npz"
     try:
         return _read(path)
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error):
-        pass  # Missing or damaged, and all that it held can be computed again.
+    except Exception:  # Missing, or damaged in any way. It can be computed again.
+        pass
     graphs = []
     progress = keras.utils.Progbar(len(images), unit_name="image", interval=1)
     for image in images:

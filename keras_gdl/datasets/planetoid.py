@@ -1,6 +1,7 @@
 """The citation graphs of Yang, Cohen and Salakhutdinov (2016)."""
 
 import hashlib
+import io
 import os
 import pickle
 import warnings
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from keras_gdl.arguments import check_choice
 from keras_gdl.datasets.download import data_folder, downloaded
@@ -106,6 +108,27 @@ def _read(folder: Path, name: str, part: str) -> Any:
         )
     if part == "test.index":
         return np.array(contents.split(), np.int64)
-    # The pickles name modules that NumPy and SciPy have since moved.
-    with warnings.catch_warnings(action="ignore"):
-        return pickle.loads(contents, encoding="latin1")
+    with warnings.catch_warnings(action="ignore"):  # About NumPy's arguments of old.
+        return _Unpickler(io.BytesIO(contents), encoding="latin1").load()
+
+
+class _Unpickler(pickle.Unpickler):
+    """The pickles name private modules of NumPy and SciPy, which have since moved."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name == "csr_matrix":
+            return _Matrix
+        if name == "_reconstruct":
+            return np.empty(0).__reduce__()[0]
+        return super().find_class(module, name)
+
+
+class _Matrix:
+    """Takes the attributes of a pickled CSR matrix."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.shape = state["_shape"]
+        self._parts = state["data"], state["indices"], state["indptr"]
+
+    def toarray(self) -> np.ndarray:
+        return sparse.csr_array(self._parts, self.shape).toarray()

@@ -1,16 +1,21 @@
 """The TU collection of Morris et al. (2020): sets of small graphs, as text tables."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from keras_gdl.datasets.download import data_folder, download_folder
+from keras_gdl.datasets.download import data_folder, whole_folder
 from keras_gdl.datasets.tables import read_table
+from keras_gdl.graph.columns import narrowed
 from keras_gdl.graph.graph import Graph
 
 _URL = "https://www.chrsmrrs.com/graphkerneldatasets/"
+_TEMPORAL = (
+    "Temporal sets, whose nodes have a varying number of labels, aren't supported."
+)
 
 
 class TU(NamedTuple):
@@ -24,7 +29,8 @@ def load_tu(name: str, folder: str | os.PathLike[str] | None = None) -> TU:
     Args:
         name: Such as `"MUTAG"`, as the files' names begin.
         folder: Where `{name}_A.txt` and the other files are. Defaults to `tu/{name}`
-            under `KERAS_GDL_DATA`. It is downloaded if it doesn't exist.
+            under `KERAS_GDL_DATA`. It is downloaded if it doesn't exist. Temporal sets
+            aren't supported.
 
     Returns:
         A named tuple of `graphs` and `labels`. A node's features are its attributes,
@@ -33,15 +39,17 @@ def load_tu(name: str, folder: str | os.PathLike[str] | None = None) -> TU:
         order, or for a regression the graphs' attributes.
     """
     root = data_folder("tu") / name if folder is None else Path(folder)
-    if not root.exists():
-        download_folder(f"{_URL}{name}.zip", name, root)
+    whole_folder(f"{_URL}{name}.zip", name, root)
 
     def table(part: str, rows: int | None = None) -> Any:
         """With `rows`, the table is optional."""
         path = root / f"{name}_{part}.txt"
         if rows is not None and not path.exists():
             return None
-        values = read_table(path, "float32" if "attributes" in part else "int64", ",")
+        dtype = "float64" if "attributes" in part else "int64"
+        values = read_table(path, dtype, ",", _TEMPORAL if "node" in part else "")
+        if dtype == "float64":
+            values = narrowed(str(path), values, np.dtype("float32"))
         if rows not in (None, len(values)):
             raise ValueError(f"{path} has {len(values):,} rows instead of {rows:,}.")
         return values
@@ -63,6 +71,8 @@ def load_tu(name: str, folder: str | os.PathLike[str] | None = None) -> TU:
     columns += [] if kinds is None else [_one_hot(column) for column in kinds.T]
     parts = ("edge_labels", "edge_attributes")
     edge_data = {p: rows for p in parts if (rows := table(p, len(edges))) is not None}
+    if not edge_data:  # Else their rows have confirmed the count.
+        _warn_if_cut(graph_ids, edges, root / f"{name}_A.txt")
     nodes = np.hstack(columns) if columns else None
     graphs = _split(graph_ids, edges, nodes, edge_data)
     return TU(graphs, labels[:, 0] if labels.shape[1] == 1 else labels)
@@ -81,6 +91,22 @@ def _check(graph_ids: np.ndarray, edges: np.ndarray, stem: Path) -> None:
             f"Row {row + 1} of {stem}_A.txt, {(edges[row] + 1).tolist()}, doesn't link "
             f"two of the {len(graph_ids):,} nodes within one graph."
         )
+
+
+def _warn_if_cut(graph_ids: np.ndarray, edges: np.ndarray, path: Path) -> None:
+    """No file counts the edges. But a cut leaves the last graphs unlike the others."""
+    sizes, owners = np.bincount(graph_ids), graph_ids[edges[:, 0]]
+    last = owners.max(initial=-1)
+    is_bare = (sizes > 1) & (np.bincount(owners, minlength=len(sizes)) == 0)
+    keys, reversed_keys = (e @ [len(graph_ids), 1] for e in (edges, edges[:, ::-1]))
+    one_way = owners[~np.isin(reversed_keys, keys)]
+    if (bare := is_bare[last + 1 :].sum()) > is_bare[: last + 1].sum():
+        sign = f"the last {bare} of the graphs with several nodes have no edges"
+    elif len(one_way) and one_way.min() == owners[-1] > owners.min():
+        sign = "only the last graph has edges without their reverses"
+    else:
+        return
+    warnings.warn(f"{path} may be cut short: {sign}.", stacklevel=3)
 
 
 def _split(

@@ -54,3 +54,11 @@ def test_an_interrupted_write_leaves_nothing_behind(images, tmp_path, monkeypatc
     with pytest.warns(UserWarning, match="can't be cached: No space"):
         check_superpixels(images)
     assert not list((tmp_path / "mnist-superpixels").iterdir())
+
+
+def test_a_flipped_bit_in_the_zip_directory_makes_the_cache_anew(images, tmp_path):
+    check_superpixels(images)
+    for path in (tmp_path / "mnist-superpixels").iterdir():
+        head, name, tail = path.read_bytes().rpartition(b"nodes.npy")
+        path.write_bytes(head + name.replace(b"o", b"n") + tail)
+    check_superpixels(images)

@@ -20,7 +20,14 @@ def served(server, monkeypatch):
         "y": np.eye(3)[:2],
         "graph": {0: [1, 1, 0], 1: [0], 5: [4]},
     }
-    files = {part: pickle.dumps(value) for part, value in parts.items()}
+    # Modules that don't exist, as those in the published files soon won't.
+    files = {
+        part: pickle.dumps(value, protocol=3)
+        .replace(b"scipy.sparse._csr", b"scipy.sparse.gone")
+        .replace(b"numpy._core.multiarray", b"numpy.gone.multiarray")
+        for part, value in parts.items()
+    }
+    assert b"scipy.sparse.gone" in files["allx"]
     files["test.index"] = b"5\n3\n"
     for part, contents in files.items():
         (folder / f"ind.cora.{part}").write_bytes(contents)

@@ -1,11 +1,16 @@
 """The TU and LINQS formats."""
 
+import errno
 import gzip
 import shutil
+import tarfile
+from pathlib import Path
 
 import pytest
 
 from keras_gdl.datasets import linqs, load_linqs, load_tu, tu
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 TU_FILES = {
     "A": "4, 5\n1, 2\n2, 1\n",
@@ -82,6 +87,8 @@ def test_a_regression_without_features(tmp_path):
         ("A", "1, 2\n2, 3\n2, 1\n", r"Row 2 of .*T_A.txt, \[2, 3\], doesn't link"),
         ("A", "1, 2\n5, 6\n2, 1\n", r"Row 2 of .*T_A.txt, \[5, 6\], doesn't link"),
         ("A", "1, 2\n2", r"Can't read .*T_A.txt"),
+        ("node_labels", "0, 0\n0, 0, 5, 1\n", "row 2 has 4 values.*Temporal sets"),
+        ("node_attributes", "1e39\n" * 5, "attributes.txt must fit into float32"),
         ("graph_indicator", "", "T_graph_indicator.txt must ascend"),
         ("node_labels", "1\n", "T_node_labels.txt has 1 rows instead of 5"),
     ],
@@ -91,7 +98,25 @@ def test_a_bad_table_is_named(tmp_path, part, text, message):
         load_tu("T", write(tmp_path / "T", "T_{}.txt", {**TU_FILES, part: text}))
 
 
-def test_archives_are_downloaded_once_and_never_in_part(server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("rows", range(1, 12))
+def test_a_cut_edge_list_gets_a_warning(tmp_path, rows):
+    pairs = [(1, 2), (1, 3), (2, 1), (2, 3), (3, 1), (3, 2)]
+    lines = [f"{a + start}, {b + start}\n" for start in (0, 3) for a, b in pairs]
+    files = {"graph_indicator": "1\n1\n1\n2\n2\n2\n", "graph_labels": "0\n1\n"}
+    load_tu("T", write(tmp_path / "whole", "T_{}.txt", {**files, "A": "".join(lines)}))
+    files["A"] = "".join(lines[:rows])
+    with pytest.warns(UserWarning, match=r"T_A\.txt may be cut short"):
+        load_tu("T", write(tmp_path / "cut", "T_{}.txt", files))
+
+
+def test_a_cut_list_of_citations_gets_a_warning(tmp_path):
+    files = {**LINQS_FILES, "cites": "p9\tp5\n"}
+    with pytest.warns(UserWarning, match="cut short: it never names 1 of the 3"):
+        load_linqs("c", write(tmp_path / "c", "c.{}", files))
+
+
+@pytest.fixture
+def served(server, tmp_path, monkeypatch):
     served, url = server
     monkeypatch.setattr(tu, "_URL", url)
     monkeypatch.setattr(linqs, "_URL", url)
@@ -101,7 +126,10 @@ def test_archives_are_downloaded_once_and_never_in_part(server, tmp_path, monkey
     shutil.move(
         shutil.make_archive(served / "c", "gztar", tmp_path, "c"), served / "c.tgz"
     )
+    return served
 
+
+def test_archives_are_downloaded_once_and_never_in_part(served, tmp_path):
     whole = (served / "T.zip").read_bytes()
     (served / "T.zip").write_bytes(whole[: len(whole) // 2])
     with pytest.raises(OSError, match="doesn't unpack"):
@@ -114,3 +142,41 @@ def test_archives_are_downloaded_once_and_never_in_part(server, tmp_path, monkey
         check_linqs(*load_linqs("c"))
         for path in served.iterdir():
             path.unlink()
+
+
+def test_a_flipped_bit_in_an_archive_is_noticed(served):
+    plain = gzip.compress(gzip.decompress((served / "c.tgz").read_bytes()), 0)
+    (served / "c.tgz").write_bytes(plain.replace(b"Agents", b"Agentr"))
+    with pytest.raises(OSError, match="doesn't unpack to c/: CRC check failed"):
+        load_linqs("c")
+
+
+@pytest.mark.parametrize(
+    ("load", "name", "file"),
+    [(load_tu, "T", "tu/T/T_edge_labels.txt"), (load_linqs, "c", "c-linqs/c.cites")],
+)
+def test_a_download_is_checked_whenever_it_is_used(served, tmp_path, load, name, file):
+    load(name)
+    path = tmp_path / "data" / file
+    for harm in (lambda: path.write_bytes(path.read_bytes()[:-6]), path.unlink):
+        harm()
+        with pytest.raises(ValueError, match=f"{path.name} is missing, cut or changed"):
+            load(name)
+
+
+def test_unpacking_needs_none_of_the_filters_that_python_3_11_2_lacks(
+    served, monkeypatch
+):
+    for name in ("extract", "extractall"):
+        monkeypatch.delattr(tarfile.TarFile, name)
+    check_linqs(*load_linqs("c"))
+
+
+@pytest.mark.parametrize("method", ["mkdir", "write_bytes"])
+def test_a_full_disk_is_named(served, monkeypatch, method):
+    def fail(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, method, fail)
+    with pytest.raises(OSError, match=r"Can't write .*No space left.*KERAS_GDL_DATA"):
+        load_tu("T")
