@@ -7,8 +7,15 @@ os.environ.setdefault("KERAS_GDL_KERNELS", "native")
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_gdl as gdl
+
+# For the tests of tf.distribute. It must come before TensorFlow's first op.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0],
+    [tf.config.LogicalDeviceConfiguration()] * 2,
+)
 
 
 @pytest.fixture(autouse=True)

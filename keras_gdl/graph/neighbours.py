@@ -19,7 +19,7 @@ class _Ball:
     """A radius that includes a point on its border, however `dtype` rounded the two."""
 
     def __init__(self, positions: np.ndarray, radius: float, dtype: np.dtype) -> None:
-        rounding = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+        rounding = _rounding(positions, dtype)
         self._positions, self._rounding = positions, rounding
         self._radius = radius * (1 + max(8 * rounding, 1e-12))
         largest = np.abs(positions).max(axis=0, initial=0)
@@ -52,18 +52,21 @@ def nearest(
     if k < 1:
         return np.empty((0, 2), np.int64)
     _check_size(count * k, "Lower `k`.")
-    ball = _Ball(positions, radius, dtype)
+    ball = _Ball(positions, radius, dtype) if radius < math.inf else None
     # A tree can't split equal points, and scans may hold a great many.
     candidates = _first_copies(positions, k + 1)
     _, found = KDTree(positions[candidates]).query(
-        positions, k + 1, distance_upper_bound=ball.reach, workers=-1
+        positions,
+        k + 1,
+        distance_upper_bound=ball.reach if ball else radius,
+        workers=-1,
     )
     sources = np.append(candidates, -1)[found]
     # Among its copies a point needn't come first, or be found at all.
     keep = (sources >= 0) & (sources != np.arange(count)[:, None])
     keep[keep.all(axis=1), -1] = False
     edges = np.stack([sources[keep], np.nonzero(keep)[0]], axis=1)
-    return edges if math.isinf(radius) else edges[ball.holds(edges)]
+    return edges[ball.holds(edges)] if ball else edges
 
 
 def within(positions: np.ndarray, radius: float, dtype: np.dtype) -> np.ndarray:
@@ -94,6 +97,16 @@ def on_grid(shape: tuple[int, ...], radius: int) -> np.ndarray:
 def gaussian(positions: np.ndarray, edges: np.ndarray, sigma: float) -> np.ndarray:
     offsets = (positions[edges[:, 0]] - positions[edges[:, 1]]) / sigma
     return np.exp(-0.5 * np.square(offsets).sum(axis=1))
+
+
+def _rounding(positions: np.ndarray, dtype: np.dtype) -> float:
+    """The relative error that the coordinates may have."""
+    if dtype.kind != "f":
+        return 0.0
+    # Fractions that float32 holds exactly have come from it, as those of most files do.
+    with np.errstate(over="ignore"):
+        is_widened = dtype.itemsize > 4 and (positions.astype("f4") == positions).all()
+    return float(np.finfo("f4" if is_widened and (positions % 1).any() else dtype).eps)
 
 
 def _first_copies(positions: np.ndarray, copies: int) -> np.ndarray:

@@ -3,7 +3,6 @@ import json
 import re
 import signal
 import socket
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -12,7 +11,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
-from tests.support import ROOT, finish, random_graph, run_python, start_python
+from tests.support import ROOT, finish, random_graph, start_python
 
 [WORKER] = re.findall(
     r"```py\n(.*?)```", (ROOT / "docs/distributed.md").read_text(), re.S
@@ -109,10 +108,6 @@ def test_set_epoch_lets_one_device_resume(tmp_path):
     keras.tree.map_structure(
         assert_array_equal, resumed.get_weights(), unbroken.get_weights()
     )
-
-
-def test_two_replicas():
-    run_python("-m", "pytest", "-q", Path(__file__).with_name("two_replicas.py"))
 
 
 def test_two_workers_resume_after_a_kill_and_reach_the_weights_of_one_device(tmp_path):

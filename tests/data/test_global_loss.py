@@ -1,4 +1,4 @@
-"""On one device. two_replicas.py has the rest."""
+"""On one device. test_two_replicas.py has the rest."""
 
 import keras
 import numpy as np

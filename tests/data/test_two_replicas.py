@@ -1,4 +1,4 @@
-"""Tests that need two logical devices. test_distributed.py starts their process."""
+"""On the two logical devices that the root's conftest.py makes."""
 
 import re
 
@@ -12,10 +12,6 @@ import keras_gdl as gdl
 from tests.models import ON_BATCHES, weighted_graph
 from tests.support import random_graph
 
-tf.config.set_logical_device_configuration(
-    tf.config.list_physical_devices("CPU")[0],
-    [tf.config.LogicalDeviceConfiguration()] * 2,
-)
 TWO = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 ONE = tf.distribute.get_strategy()
 CLOSE = {"rtol": 0, "atol": 1e-5}
@@ -192,3 +188,15 @@ def test_a_model_outside_the_scope_is_refused():
 def test_class_weights_are_refused():
     with pytest.raises(ValueError, match="Give GraphDataset `sample_weights`"):
         compiled(TWO).fit(data().distribute(TWO), class_weight={0: 2}, shuffle=False)
+
+
+def test_the_logged_loss_counts_the_labels_that_are_not_ignored():
+    graphs = [gdl.Graph([], np.tile([p, 1 - p], (4, 1))) for p in np.exp([-1, -5, -2])]
+    labels = [[0, 0, 0, -1], [0, -1, -1, -1], [0, -1, -1, -1]]
+    dataset = gdl.GraphDataset(graphs, labels, batch_size=2, label_level="node")
+    with TWO.scope():
+        inputs = dataset.inputs()
+        model = keras.Model(inputs, keras.layers.Identity()(inputs["nodes"]))
+        loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=-1)
+        model.compile(loss=gdl.GlobalLoss(loss))
+    assert_same(model.evaluate(dataset.distribute(TWO), verbose=0), 2)

@@ -137,6 +137,7 @@ def test_an_undirected_graph_with_names_gets_edges_both_ways():
 def test_a_radius_follows_the_rounding_of_the_coordinates(dtype, start, k):
     line = (start + 0.1 * np.arange(11)).astype(dtype)
     assert len(Graph.from_points(line, k, radius=0.1).edges) == 20
+    assert len(Graph.from_points(line.astype(float), k, radius=0.1).edges) == 20
     assert len(Graph.from_points(line, k, radius=0.095).edges) == 0
 
 
