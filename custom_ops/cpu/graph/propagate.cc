@@ -1,0 +1,69 @@
+// A sparse matrix times `[nodes, ...]`, the step of Chebyshev's recurrence. Threads own
+// ranges of targets, and take each one's edges in ascending order.
+
+#include "custom_ops/cpu/graph/inputs.h"
+#include "custom_ops/cpu/graph/operations.h"
+#include "custom_ops/cpu/graph/ranges.h"
+
+namespace keras_gdl::graph {
+namespace {
+
+template <typename T>
+struct Product {
+  const T* x;
+  const int64_t* sources;
+  const T* weights;
+  int64_t width;
+
+  // Sums the columns from `first` on, kBlock at a time in registers, then the rest.
+  template <int kBlock>
+  void sum(Members::Rows edges, int64_t first, T* row) const {
+    for (; first + kBlock <= width; first += kBlock) {
+      T sums[kBlock] = {};
+      for (const int32_t edge : edges) {
+        const T* values = x + sources[edge] * width + first;
+        for (int c = 0; c < kBlock; ++c) sums[c] += weights[edge] * values[c];
+      }
+      std::copy_n(sums, kBlock, row + first);
+    }
+    if constexpr (kBlock > 1) {
+      if (first < width) sum<kBlock / 2>(edges, first, row);
+    }
+  }
+};
+
+template <typename T>
+void multiply(Call& call, const Array& x) {
+  require(x.rank() >= 1, "`x` must have a row for each node. Received: a scalar.");
+  const int64_t nodes = checked_count(x.shape[0], "nodes");
+  const Span<int64_t> sources = read_indices(call.input("sources"), nodes).numbers;
+  require_rows(call.input("targets"), sources.size, "edge");
+  require_rows(call.input("weights"), sources.size, "edge");
+  const Groups targets = read_indices(call.input("targets"), nodes);
+  const T* weights = call.input("weights").values<T>();
+  T* sums = call.output<T>(0, x.shape);
+  if (std::count(x.shape.begin(), x.shape.end(), 0)) return;
+
+  const int64_t width = std::accumulate(x.shape.begin() + 1, x.shape.end(), int64_t(1),
+                                        std::multiplies());
+  const Product<T> product{x.values<T>(), sources.data, weights, width};
+  const Members members(sources.size, nodes, targets);
+  const int64_t cost = (sources.size + nodes) * (width / 2 + 2);
+  for_ranges(call.threads(), nodes, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t node = begin; node < end; ++node) {
+      product.template sum<128 / sizeof(T)>(members[node], 0, sums + node * width);
+    }
+  });
+}
+
+}  // namespace
+
+Kernel propagate(const Attributes&) {
+  return [](Call& call) {
+    const Array x = call.input("x");
+    with_float_type(x.type, "x",
+                    [&](auto value) { multiply<decltype(value)>(call, x); });
+  };
+}
+
+}  // namespace keras_gdl::graph
