@@ -23,7 +23,7 @@ std::string to_text(const Sizes& shape) {
 }
 
 std::string to_text(Type type) {
-  constexpr const char* kNames[] = {"float32", "float64", "int64", "uint8", "another"};
+  constexpr const char* kNames[] = {"float32", "float64", "int64", "another"};
   return kNames[int(type)];
 }
 

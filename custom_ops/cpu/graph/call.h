@@ -21,13 +21,12 @@ namespace keras_gdl::graph {
 
 using Sizes = std::vector<int64_t>;
 
-enum class Type { kFloat32, kFloat64, kInt64, kBytes, kOther };
+enum class Type { kFloat32, kFloat64, kInt64, kOther };
 
 template <typename T>
 constexpr Type kTypeOf = std::is_same_v<T, float>     ? Type::kFloat32
                          : std::is_same_v<T, double>  ? Type::kFloat64
                          : std::is_same_v<T, int64_t> ? Type::kInt64
-                         : std::is_same_v<T, uint8_t> ? Type::kBytes
                                                       : Type::kOther;
 
 // Throws with these parts, of which each `{}` of the message takes one.
@@ -68,6 +67,7 @@ struct Array {
 class Attributes {
  public:
   virtual int64_t integer(const char* name) const = 0;
+  virtual double real(const char* name) const = 0;
   virtual Sizes integers(const char* name) const = 0;
   virtual std::string text(const char* name) const = 0;
 
@@ -89,14 +89,16 @@ class Call {
   // The result is uninitialised.
   template <typename T>
   T* output(int index, const Sizes& shape) {
-    return static_cast<T*>(allocate(index, kTypeOf<T>, shape));
+    require(output_type(index) == kTypeOf<T>, "Result {} is of type {}, and not {}.",
+            index, kTypeOf<T>, output_type(index));
+    return static_cast<T*>(allocate(index, shape));
   }
   virtual int outputs() const = 0;
   // The type in which the graph expects this output.
   virtual Type output_type(int index) const = 0;
 
  protected:
-  virtual void* allocate(int index, Type type, const Sizes& shape) = 0;
+  virtual void* allocate(int index, const Sizes& shape) = 0;
   ~Call() = default;
 };
 

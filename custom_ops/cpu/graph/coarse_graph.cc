@@ -24,8 +24,8 @@ void merge_edges(Call& call, const std::optional<Array>& given_weights) {
     *ends++ = link.source;
     *ends++ = link.target;
   }
-  if (call.outputs() < 2) return;
-  T* sums = call.output<T>(1, {count});
+  T* sums = call.output<T>(1, {given_weights ? count : 0});
+  if (!given_weights) return;
   for (const Link<T>& link : links) *sums++ = link.weight;
 }
 

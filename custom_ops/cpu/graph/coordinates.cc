@@ -16,6 +16,7 @@ enum class Scale { kGraph, kNode, kFixed };
 struct Options {
   Kind kind;
   Scale scale;
+  double divisor;
   bool flip;
 };
 
@@ -59,22 +60,16 @@ T measure(Kind kind, int64_t axes, const Offset& offset, T* row) {
 
 // For each node, what the edges that end there are divided by.
 template <typename T>
-std::vector<T> divisors(const Call& call, Scale scale, Span<Edge> edges,
+std::vector<T> divisors(const Options& options, Span<Edge> edges,
                         const std::vector<T>& extents, const Groups& graphs) {
   const int64_t nodes = graphs.numbers.size;
-  if (scale == Scale::kFixed) {
-    const Array divisor = call.input("divisor");
-    divisor.require_shape("[]", {});
-    const double value = *divisor.values<double>();
-    require(value > 0, "`divisor` must be positive. Received: {}.", value);
-    return std::vector<T>(nodes, T(value));
-  }
+  if (options.scale == Scale::kFixed) return std::vector<T>(nodes, T(options.divisor));
   std::vector<T> of_node(nodes);
   for (int64_t edge = 0; edge < edges.size; ++edge) {
     T& largest = of_node[edges[edge].target];
     largest = larger(largest, extents[edge]);
   }
-  if (scale == Scale::kGraph) {
+  if (options.scale == Scale::kGraph) {
     std::vector<T> of_graph(graphs.count);
     for (int64_t node = 0; node < nodes; ++node) {
       of_graph[graphs[node]] = larger(of_graph[graphs[node]], of_node[node]);
@@ -108,7 +103,7 @@ void compute(Call& call, const Options& options, const Array& array) {
     }
   });
 
-  const std::vector<T> by = divisors(call, options.scale, edges, extents, graphs);
+  const std::vector<T> by = divisors(options, edges, extents, graphs);
   for_ranges(call.threads(), edges.size, edges.size * columns,
              [&](int64_t begin, int64_t end) {
                for (int64_t edge = begin; edge < end; ++edge) {
@@ -131,7 +126,9 @@ Kernel edge_coordinates(const Attributes& attributes) {
   const Options options{
       Kind(attributes.choice("kind", {"cartesian", "distance", "polar", "spherical"})),
       Scale(attributes.choice("scale", {"graph", "node", "fixed"})),
-      attributes.integer("flip") != 0};
+      attributes.real("divisor"), attributes.integer("flip") != 0};
+  require(options.scale != Scale::kFixed || options.divisor > 0,
+          "`divisor` must be positive. Received: {}.", options.divisor);
   return [options](Call& call) {
     const Array positions = call.input("positions");
     const int64_t axes = options.kind == Kind::kPolar       ? 2

@@ -11,7 +11,7 @@
 
 namespace keras_gdl::graph {
 
-// positions, edges, graph_ids?, divisor?; kind, scale, flip -> pseudo
+// positions, edges, graph_ids?; kind, scale, divisor, flip -> pseudo
 Kernel edge_coordinates(const Attributes&);
 
 // num_nodes, edges, edge_weights?, graph_ids?; levels -> clusters
@@ -27,7 +27,7 @@ Kernel pool_clusters(const Attributes&);
 // x, graph_sizes; aggregation -> pooled, winners?
 Kernel pool_graphs(const Attributes&);
 
-// clusters, edges, edge_weights? -> edges, edge_weights?
+// clusters, edges, edge_weights? -> edges, edge_weights (empty without that input)
 Kernel coarse_edges(const Attributes&);
 
 // clusters, graph_ids -> graph_ids

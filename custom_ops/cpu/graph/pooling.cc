@@ -16,37 +16,37 @@ void add_up(const T* x, Members::Rows nodes, int64_t channels, bool mean,
   for (const int32_t node : nodes) {
     for (int64_t c = 0; c < channels; ++c) sums[c] += x[node * channels + c];
   }
-  if (!mean || nodes.size() < 2) return;
-  for (int64_t c = 0; c < channels; ++c) sums[c] /= T(nodes.size());
+  if (!mean || nodes.size < 2) return;
+  for (int64_t c = 0; c < channels; ++c) sums[c] /= T(nodes.size);
 }
 
 // NaN wins, and a tie goes to the first node. The masks let the loop be vectorised.
 template <typename T>
 void take_largest(const T* x, Members::Rows nodes, int64_t channels, T* __restrict best,
                   int64_t* __restrict winners, int64_t offset) {
-  if (!nodes.size()) {
+  if (!nodes.size) {
     std::fill_n(best, channels, T(0));
     if (winners) std::fill_n(winners, channels, -1);
     return;
   }
   constexpr int64_t kBlock = 64;
-  for (int64_t first = 0; first < channels; first += kBlock, best += kBlock) {
+  for (int64_t first = 0; first < channels; first += kBlock) {
     const int64_t width = std::min(kBlock, channels - first);
     int32_t rows[kBlock];
-    std::fill_n(rows, width, *nodes.first);
-    std::copy_n(x + *nodes.first * channels + first, width, best);
-    for (const int32_t node : Members::Rows{nodes.first + 1, nodes.last}) {
+    std::fill_n(rows, width, nodes[0]);
+    std::copy_n(x + nodes[0] * channels + first, width, best + first);
+    for (const int32_t node : Members::Rows{nodes.data + 1, nodes.size - 1}) {
+      T* __restrict leaders = best + first;
       const T* values = x + node * channels + first;
       for (int64_t c = 0; c < width; ++c) {
-        const bool wins = !(values[c] <= best[c]) & (best[c] == best[c]);
+        const bool wins = !(values[c] <= leaders[c]) & (leaders[c] == leaders[c]);
         rows[c] += (node - rows[c]) & -int32_t(wins);
-        best[c] = wins ? values[c] : best[c];
+        leaders[c] = wins ? values[c] : leaders[c];
       }
     }
     for (int64_t c = 0; winners && c < width; ++c) {
       winners[first + c] = offset + rows[c] * channels + first + c;
     }
-    if (width < kBlock) return;
   }
 }
 
@@ -64,7 +64,7 @@ void pool(Call& call, const Array& array, const Groups& groups,
       call.outputs() > 1 ? call.output<int64_t>(1, is_max ? shape : Sizes{0}) : nullptr;
   if (!signals || !channels || !groups.count) return;
 
-  const Members members(nodes, groups.count, groups);
+  const Members members(groups.numbers, groups.count);
   const int64_t rows = signals * groups.count, cost = signals * nodes * channels;
   for_ranges(call.threads(), rows, cost / 2, [&](int64_t begin, int64_t end) {
     int64_t offset = begin / groups.count * nodes * channels,

@@ -47,7 +47,7 @@ void multiply(Call& call, const Array& x) {
   const int64_t width = std::accumulate(x.shape.begin() + 1, x.shape.end(), int64_t(1),
                                         std::multiplies());
   const Product<T> product{x.values<T>(), sources.data, weights, width};
-  const Members members(sources.size, nodes, targets);
+  const Members members(targets.numbers, nodes);
   const int64_t cost = (sources.size + nodes) * (width / 2 + 2);
   for_ranges(call.threads(), nodes, cost, [&](int64_t begin, int64_t end) {
     for (int64_t node = begin; node < end; ++node) {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "custom_ops/cpu/graph/call.h"
+#include "custom_ops/cpu/graph/inputs.h"
 #include "custom_ops/cpu/jobs.h"
 
 namespace keras_gdl::graph {
@@ -27,25 +27,20 @@ void for_ranges(const cpu::Threads& threads, int64_t rows, int64_t cost,
 // The rows of each group, in ascending order.
 class Members {
  public:
-  template <typename GroupOf>
-  Members(int64_t rows, int64_t groups, const GroupOf& group_of)
-      : starts_(groups + 2), rows_(rows) {
-    for (int64_t row = 0; row < rows; ++row) ++starts_[group_of(row) + 2];
+  Members(Span<int64_t> group_of, int64_t groups)
+      : starts_(groups + 2), rows_(group_of.size) {
+    const int64_t rows = group_of.size;
+    for (int64_t row = 0; row < rows; ++row) ++starts_[group_of[row] + 2];
     std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
     for (int64_t row = 0; row < rows; ++row) {
-      rows_[starts_[group_of(row) + 1]++] = int32_t(row);
+      rows_[starts_[group_of[row] + 1]++] = int32_t(row);
     }
   }
 
-  struct Rows {
-    const int32_t *first, *last;
-    const int32_t* begin() const { return first; }
-    const int32_t* end() const { return last; }
-    int64_t size() const { return last - first; }
-  };
+  using Rows = Span<int32_t>;
 
   Rows operator[](int64_t group) const {
-    return {rows_.data() + starts_[group], rows_.data() + starts_[group + 1]};
+    return {rows_.data() + starts_[group], starts_[group + 1] - starts_[group]};
   }
 
  private:
