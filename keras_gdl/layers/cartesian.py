@@ -1,6 +1,5 @@
 from keras_gdl.layers.base import register
 from keras_gdl.layers.edge_coordinates import EdgeCoordinates
-from keras_gdl.ops.geometry import coordinates
 
 
 @register
@@ -30,4 +29,4 @@ class Cartesian(EdgeCoordinates):
     array([[1.  , 0.25]], dtype=float32)
     """
 
-    _convert = coordinates.cartesian
+    _kind = "cartesian"

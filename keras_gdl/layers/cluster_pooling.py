@@ -5,7 +5,7 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice
 from keras_gdl.layers.base import register
 from keras_gdl.layers.clustered import Clustered
-from keras_gdl.ops import segments, tensors
+from keras_gdl.ops import tensors
 from keras_gdl.ops.pooling import pooling
 from keras_gdl.ops.spline.layout import AGGREGATIONS
 
@@ -42,15 +42,12 @@ class ClusterPooling(Clustered):
 
     def call(self, x: Any, clusters: Any = None) -> tf.Tensor:
         x, clusters = self.as_values(x), self.choose_clusters(clusters)
-        if self.clusters is None:
-            clusters = pooling.as_clusters(clusters, tensors.size_of(x, -2))
-            count = segments.count_segments(clusters)
-        else:
-            clusters = tensors.check_rows(
-                "clusters", clusters, tensors.size_of(x, -2), "node"
-            )
-            count = int(self.clusters.max(initial=-1)) + 1
-        return pooling.pool(x, clusters, count, self.aggregation)
+        tensors.check_known_rows("clusters", clusters, tensors.size_of(x, -2), "node")
+        known = self.clusters
+        count = None if known is None else int(known.max(initial=-1)) + 1
+        return pooling.widened(
+            pooling.pool_clusters, x, clusters, self.aggregation, count
+        )
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("aggregation")

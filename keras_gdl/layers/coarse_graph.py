@@ -3,7 +3,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.layers.base import ResizingLayer, register
-from keras_gdl.ops.pooling import pooling
+from keras_gdl.ops.pooling.coarse_graph import coarse_graph
 
 
 @register
@@ -40,4 +40,4 @@ class CoarseGraph(ResizingLayer):
         graph_sizes: Any = None,
     ) -> dict[str, tf.Tensor]:
         weights = None if edge_weights is None else self.widen(edge_weights)
-        return pooling.coarse_graph(clusters, edges, weights, graph_ids, graph_sizes)
+        return coarse_graph(clusters, edges, weights, graph_ids, graph_sizes)

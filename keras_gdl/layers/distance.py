@@ -2,7 +2,6 @@ from typing import Any
 
 from keras_gdl.layers.base import register
 from keras_gdl.layers.edge_coordinates import EdgeCoordinates
-from keras_gdl.ops.geometry import coordinates
 
 
 @register
@@ -30,7 +29,7 @@ class Distance(EdgeCoordinates):
     array([[0.5]], dtype=float32)
     """
 
-    _convert = coordinates.distance
+    _kind = "distance"
 
     def __init__(self, scale: str | float = "graph", **kwargs: Any) -> None:
         super().__init__(scale, False, **kwargs)

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice
 from keras_gdl.layers.base import GraphLayer, register
+from keras_gdl.ops import tensors
 from keras_gdl.ops.pooling import pooling
 from keras_gdl.ops.spline.layout import AGGREGATIONS
 
@@ -34,7 +35,8 @@ class GlobalGraphPooling(GraphLayer):
         self.aggregation = check_choice("aggregation", aggregation, AGGREGATIONS)
 
     def call(self, x: Any, graph_sizes: Any) -> tf.Tensor:
-        return pooling.pool_graphs(self.as_values(x), graph_sizes, self.aggregation)
+        x, sizes = self.as_values(x), tensors.as_indices("graph_sizes", graph_sizes)
+        return pooling.widened(pooling.pool_graphs, x, sizes, self.aggregation)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("aggregation")

@@ -47,6 +47,9 @@ class GraclusClusters(ResizingLayer):
     ) -> tf.Tensor:
         weights = None if edge_weights is None else self.widen(edge_weights)
         count = tensors.count_nodes(nodes)
+        edges = tensors.as_edges(edges)
+        tensors.check_weights_shape(weights, edges)
+        graph_ids = tensors.as_node_indices("graph_ids", graph_ids, count)
         return graclus.clusters(count, edges, weights, graph_ids, self.levels)
 
     def get_config(self) -> dict[str, Any]:

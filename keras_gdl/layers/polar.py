@@ -1,6 +1,5 @@
 from keras_gdl.layers.base import register
 from keras_gdl.layers.edge_coordinates import EdgeCoordinates
-from keras_gdl.ops.geometry import coordinates
 
 
 @register
@@ -31,4 +30,4 @@ class Polar(EdgeCoordinates):
     """
 
     _columns = 2
-    _convert = coordinates.polar
+    _kind = "polar"

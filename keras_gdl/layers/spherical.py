@@ -1,6 +1,5 @@
 from keras_gdl.layers.base import register
 from keras_gdl.layers.edge_coordinates import EdgeCoordinates
-from keras_gdl.ops.geometry import coordinates
 
 
 @register
@@ -32,4 +31,4 @@ class Spherical(EdgeCoordinates):
     """
 
     _columns = 3
-    _convert = coordinates.spherical
+    _kind = "spherical"

@@ -53,6 +53,8 @@ class VoxelClusters(ResizingLayer):
         axes = positions.shape[1]
         size = per_axis("size", self.size, axes, "`positions`")
         origin = per_axis("origin", self.origin, axes, "`positions`")
+        count = tensors.size_of(positions)
+        graph_ids = tensors.as_node_indices("graph_ids", graph_ids, count)
         return voxels.clusters(
             positions, graph_ids, size, None if self.origin is None else origin
         )

@@ -14,6 +14,8 @@ Size: TypeAlias = int | tf.Tensor
 
 # Of nodes, graphs or clusters. Two such numbers then fit into one int64 key.
 MAX_COUNT = 2**31
+# How far a number that sizes an array may exceed the data that comes with it.
+MAX_UNUSED = 2**20
 
 
 def at_least_float32(dtype: Any) -> tf.DType:
@@ -51,10 +53,20 @@ def as_indices(name: str, indices: Any) -> tf.Tensor:
     return tf.cast(indices, tf.int64)
 
 
+def as_node_indices(name: str, indices: Any, num_nodes: Size) -> tf.Tensor | None:
+    """An optional index for each node, with the checks that need no values."""
+    if indices is None:
+        return None
+    indices = as_indices(name, indices)
+    check_known_rows(name, indices, num_nodes, "node")
+    return indices
+
+
 def as_graph_ids(graph_ids: Any, num_nodes: Size) -> tf.Tensor:
     graph_ids = as_indices("graph_ids", graph_ids)
     graph_ids = check_rows("graph_ids", graph_ids, num_nodes, "node")
-    return check_range("graph_ids", graph_ids, MAX_COUNT)
+    # Arrays have a row for each graph, and graphs without nodes are few.
+    return check_range("graph_ids", graph_ids, num_nodes + MAX_UNUSED)
 
 
 def is_sorted(values: tf.Tensor) -> tf.Tensor:
@@ -86,6 +98,12 @@ def count_nodes(nodes: Any) -> Size:
     nodes = tf.convert_to_tensor(nodes)
     check_nodes("nodes", nodes.shape)
     return size_of(nodes, -2)
+
+
+def check_known_rows(name: str, tensor: tf.Tensor, count: Size, per: str) -> None:
+    """`check_rows`, where both numbers are known while tracing."""
+    if isinstance(size_of(tensor), int) and isinstance(count, int):
+        check_rows(name, tensor, count, per)
 
 
 def check_rows(
@@ -127,6 +145,12 @@ def check_edges(
         )
         checked = _require_range(column, count, checked, message)
     return checked
+
+
+def check_weights_shape(weights: tf.Tensor | None, edges: tf.Tensor) -> None:
+    if weights is not None:
+        check_rank("edge_weights", weights.shape, {1: "[num_edges]"})
+        check_known_rows("edge_weights", weights, size_of(edges), "edge")
 
 
 def check_edge_weights(weights: tf.Tensor, num_edges: Size) -> tf.Tensor:

@@ -55,6 +55,10 @@ void pool(Call& call, const Array& array, const Groups& groups,
           Aggregation aggregation) {
   const int64_t nodes = groups.numbers.size, channels = array.shape.back();
   const int64_t signals = array.rank() == 3 ? array.shape[0] : 1;
+  const int64_t unused = std::max<int64_t>(groups.count - nodes, 0);
+  require(signals < 2 || unused <= kMaxUnused / signals,
+          "`graph_sizes` has too many graphs without nodes: {} for each of {} signals.",
+          unused, signals);
   Sizes shape = array.shape;
   shape[array.rank() - 2] = groups.count;
   const bool is_max = aggregation == Aggregation::kMax;

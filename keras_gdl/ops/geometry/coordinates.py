@@ -1,11 +1,66 @@
 """Pseudo-coordinates from positions and degrees."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_gdl.ops import segments, tensors, tracing
+from keras_gdl.ops import kernels, segments, tensors, tracing
+
+
+class Options(NamedTuple):
+    kind: str
+    scale: str | float
+    flip: bool
+    # Of the result. Positions may be wider, as they may be far from the origin.
+    dtype: tf.DType
+
+
+def edge_coordinates(
+    positions: tf.Tensor,
+    edges: tf.Tensor,
+    graph_ids: tf.Tensor | None,
+    options: Options,
+) -> tf.Tensor:
+    if ops := kernels.graph_ops():
+        is_fixed = not isinstance(options.scale, str)
+        return ops.keras_gdl_edge_coordinates(
+            *(positions, edges, kernels.optional(graph_ids)),
+            dtype=options.dtype,
+            kind=options.kind,
+            scale="fixed" if is_fixed else options.scale,
+            divisor=tf.make_tensor_proto(options.scale if is_fixed else 1, tf.float64),
+            flip=int(options.flip),
+        )
+    return _portable(positions, edges, graph_ids, options)
+
+
+def _portable(
+    positions: tf.Tensor,
+    edges: tf.Tensor,
+    graph_ids: tf.Tensor | None,
+    options: Options,
+) -> tf.Tensor:
+    geometry = Geometry(tensors.size_of(positions), edges, graph_ids)
+    offsets = tf.cast(geometry.offsets(positions), options.dtype)
+    convert = {f.__name__: f for f in (cartesian, distance, polar, spherical)}
+    return convert[options.kind](
+        -offsets if options.flip else offsets, geometry, options.scale
+    )
+
+
+@tf.RegisterGradient("KerasGdlEdgeCoordinates")
+def _gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+    positions, edges, *ids = op.inputs
+    kind, scale = (tf.compat.as_str(op.get_attr(name)) for name in ("kind", "scale"))
+    if scale == "fixed":
+        scale = float(tf.make_ndarray(op.get_attr("divisor")))
+    options = Options(kind, scale, bool(op.get_attr("flip")), upstream.dtype)
+
+    def portable(positions: tf.Tensor) -> tf.Tensor:
+        return _portable(positions, edges, ids[0] if ids else None, options)
+
+    return [kernels.pull_back(portable, positions, upstream), None, *[None] * len(ids)]
 
 
 class Geometry:

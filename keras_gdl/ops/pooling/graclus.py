@@ -5,9 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.graph.graclus import ROUNDS_BY_CUT, normalized_cuts, play_round
-from keras_gdl.ops import segments, tensors
+from keras_gdl.ops import kernels, segments, tensors
 from keras_gdl.ops.backend import TENSORFLOW
-from keras_gdl.ops.pooling.pooling import merge_edges
+from keras_gdl.ops.pooling.coarse_graph import merge_edges
 from keras_gdl.ops.tensors import Size, size_of
 
 _ROUNDS = 16
@@ -15,11 +15,20 @@ _ROUNDS = 16
 _CUT_STEPS = 2**30
 _PRIME = 2**31 - 1
 
+tf.no_gradient("KerasGdlGraclusClusters")
+
 
 def clusters(
-    num_nodes: Size, edges: Any, weights: tf.Tensor | None, graph_ids: Any, levels: int
+    num_nodes: Size,
+    edges: tf.Tensor,
+    weights: tf.Tensor | None,
+    graph_ids: tf.Tensor | None,
+    levels: int,
 ) -> tf.Tensor:
-    edges = tensors.check_edges(tensors.as_edges(edges), num_nodes, num_nodes)
+    if ops := kernels.graph_ops():
+        given = map(kernels.optional, (weights, graph_ids))
+        return ops.keras_gdl_graclus_clusters(num_nodes, edges, *given, levels=levels)
+    edges = tensors.check_edges(edges, num_nodes, num_nodes)
     if weights is None:
         weights = tf.ones([size_of(edges)], tf.float64)
     else:

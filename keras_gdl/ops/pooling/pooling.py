@@ -1,14 +1,15 @@
-"""Pooling over clusters and graphs, and the graph between clusters.
+"""Pooling over clusters and graphs.
 
 Features are `[N, C]` or `[B, N, C]`.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import segments, tensors
+from keras_gdl.ops import kernels, segments, tensors
 from keras_gdl.ops.tensors import MAX_COUNT, Size, require, size_of
 
 
@@ -41,15 +42,36 @@ def along_nodes(x: tf.Tensor, function: Callable[[tf.Tensor], tf.Tensor]) -> tf.
 
 
 def pool(x: tf.Tensor, groups: tf.Tensor, count: Size, aggregation: str) -> tf.Tensor:
-    """Aggregates each group's nodes. The result has the type of `x`."""
+    """Aggregates each group's nodes."""
+    return along_nodes(x, lambda x: segments.aggregate(x, groups, count, aggregation))
+
+
+def widened(
+    function: Callable[..., tf.Tensor], x: tf.Tensor, *arguments: Any
+) -> tf.Tensor:
+    """Calls `function` on `x` in at least float32. The result has the type of `x`."""
     wide = tf.cast(x, tensors.at_least_float32(x.dtype))
-    pooled = along_nodes(
-        wide, lambda x: segments.aggregate(x, groups, count, aggregation)
-    )
-    return tf.cast(pooled, x.dtype)
+    return tf.cast(function(wide, *arguments), x.dtype)
 
 
-def pool_graphs(x: tf.Tensor, graph_sizes: Any, aggregation: str) -> tf.Tensor:
+def pool_clusters(
+    x: tf.Tensor, clusters: tf.Tensor, aggregation: str, count: int | None
+) -> tf.Tensor:
+    """`count` is the number of clusters, where they are a checked constant."""
+    if ops := kernels.graph_ops():
+        pooled, _ = ops.keras_gdl_cluster_pooling(x, clusters, aggregation=aggregation)
+        pooled.set_shape([*x.shape[:-2], count, x.shape[-1]])
+        return pooled
+    if count is not None:
+        clusters = tensors.check_rows("clusters", clusters, size_of(x, -2), "node")
+        return pool(x, clusters, count, aggregation)
+    clusters = as_clusters(clusters, size_of(x, -2))
+    return pool(x, clusters, segments.count_segments(clusters), aggregation)
+
+
+def pool_graphs(x: tf.Tensor, graph_sizes: tf.Tensor, aggregation: str) -> tf.Tensor:
+    if ops := kernels.graph_ops():
+        return ops.keras_gdl_graph_pooling(x, graph_sizes, aggregation=aggregation)[0]
     sizes = as_graph_sizes(graph_sizes, size_of(x, -2))
     graph_ids = segments.segments_of_sizes(sizes, size_of(x, -2))
     return pool(x, graph_ids, size_of(sizes), aggregation)
@@ -58,8 +80,7 @@ def pool_graphs(x: tf.Tensor, graph_sizes: Any, aggregation: str) -> tf.Tensor:
 def unpool(x: tf.Tensor, clusters: tf.Tensor) -> tf.Tensor:
     clusters = tensors.check_range("clusters", clusters, size_of(x, -2))
     # The gradient is a sum, so it too needs the wider type.
-    wide = tf.cast(x, tensors.at_least_float32(x.dtype))
-    return tf.cast(along_nodes(wide, lambda x: segments.gather(x, clusters)), x.dtype)
+    return widened(along_nodes, x, lambda x: segments.gather(x, clusters))
 
 
 def to_dense(
@@ -85,61 +106,42 @@ def to_dense(
     fits = (slots >= 0) & (slots < size)
     places = tf.where(fits, graph_ids * size + slots, tf.constant(-1, tf.int64))
     count = size_of(sizes) * size
-    dense = tf.reshape(pool(x, places, count, aggregation), [-1, size, x.shape[1]])
+    dense = tf.reshape(
+        widened(pool, x, places, count, aggregation), [-1, size, x.shape[1]]
+    )
     mask = segments.segment_sizes(places, count, tf.int64) > 0
     return dense, tf.reshape(mask, [-1, size])
 
 
-def merge_edges(
-    sources: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor | None
-) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
-    """Drops loops and adds up duplicates. The result is ordered by target."""
-    kept = segments.indices_where(tf.not_equal(sources, targets))
-    keys, numbers = segments.distinct(tf.gather(targets * MAX_COUNT + sources, kept))
-    if weights is not None:
-        weights = segments.gather(weights, kept)
-        weights = segments.segment_sum(weights, numbers, size_of(keys))
-    return keys % MAX_COUNT, keys // MAX_COUNT, weights
+@tf.RegisterGradient("KerasGdlClusterPooling")
+def _cluster_gradients(op: tf.Operation, upstream: tf.Tensor, _: None) -> list[Any]:
+    return [_spread(op, upstream, lambda: op.inputs[1]), None]
 
 
-def coarse_graph(
-    clusters: Any,
-    edges: Any,
-    edge_weights: tf.Tensor | None,
-    graph_ids: Any,
-    graph_sizes: Any,
-) -> dict[str, tf.Tensor]:
-    clusters = as_clusters(clusters)
-    num_nodes = size_of(clusters)
-    edges = tensors.check_edges(tensors.as_edges(edges), num_nodes, num_nodes)
-    if edge_weights is not None:
-        edge_weights = tensors.check_edge_weights(edge_weights, size_of(edges))
-    sources, targets = tf.unstack(tf.gather(clusters, edges), axis=1)
-    *ends, edge_weights = merge_edges(sources, targets, edge_weights)
-    coarse = {"edges": tf.stack(ends, axis=1)}
-    if edge_weights is not None:
-        coarse["edge_weights"] = edge_weights
-    if graph_ids is not None:
-        graph_ids = tensors.as_graph_ids(graph_ids, num_nodes)
-        coarse["graph_ids"] = _graphs_of_clusters(clusters, graph_ids)
-    if graph_sizes is not None:
-        sizes = as_graph_sizes(graph_sizes, num_nodes)
-        ids = _graphs_of_clusters(
-            clusters, segments.segments_of_sizes(sizes, num_nodes)
+@tf.RegisterGradient("KerasGdlGraphPooling")
+def _graph_gradients(op: tf.Operation, upstream: tf.Tensor, _: None) -> list[Any]:
+    x, sizes = op.inputs
+    groups = functools.partial(segments.segments_of_sizes, sizes, size_of(x, -2))
+    return [_spread(op, upstream, groups), None]
+
+
+def _spread(
+    op: tf.Operation, upstream: tf.Tensor, find_groups: Callable[[], tf.Tensor]
+) -> tf.Tensor:
+    """Hands each group's gradient to the nodes that made its value."""
+    x, aggregation = op.inputs[0], tf.compat.as_str(op.get_attr("aggregation"))
+    if aggregation == "max":
+        winners = tf.reshape(op.outputs[1], [-1])
+        flat = tf.math.unsorted_segment_sum(
+            tf.reshape(upstream, [-1]), winners, tf.size(x, tf.int64)
         )
-        coarse["graph_sizes"] = segments.segment_sizes(ids, size_of(sizes), tf.int64)
-    return coarse
+        return tf.reshape(flat, tf.shape(x))
+    groups = find_groups()
 
+    def spread(rows: tf.Tensor) -> tf.Tensor:
+        shares = (
+            segments.divide_by_sizes(rows, groups) if aggregation == "mean" else rows
+        )
+        return segments.gather(shares, groups)
 
-def _graphs_of_clusters(clusters: tf.Tensor, graph_ids: tf.Tensor) -> tf.Tensor:
-    coarse = segments.segment_max(
-        graph_ids, clusters, segments.count_segments(clusters)
-    )
-    is_mixed = tf.reduce_any(tf.not_equal(tf.gather(coarse, clusters), graph_ids))
-    return require(
-        ~is_mixed & tensors.is_sorted(coarse),
-        coarse,
-        "`clusters` must be numbered graph by graph. Give the clustering layer the "
-        "batch's `graph_ids`.",
-        lambda: (),
-    )
+    return along_nodes(tf.convert_to_tensor(upstream), spread)

@@ -1,25 +1,31 @@
 """Clusters from the cells of a grid. Only the occupied cells take memory."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import segments, tensors
+from keras_gdl.ops import kernels, segments, tensors
 from keras_gdl.ops.tensors import MAX_COUNT, size_of
 
 # In cells. A point on a border, such as float32's 0.7 for size 0.1, may have been
 # rounded to just below it.
 _MARGIN = 1e-6
 
+tf.no_gradient("KerasGdlVoxelClusters")
+
 
 def clusters(
     positions: tf.Tensor,
-    graph_ids: Any,
+    graph_ids: tf.Tensor | None,
     size: Sequence[float],
     origin: Sequence[float] | None,
 ) -> tf.Tensor:
     """Numbered by graph, and then by cell, with axis 0 varying fastest."""
+    if ops := kernels.graph_ops():
+        corner = None if origin is None else tf.constant(origin, tf.float64)
+        given = map(kernels.optional, (corner, graph_ids))
+        sides = tf.constant(size, tf.float64)
+        return ops.keras_gdl_voxel_clusters(positions, sides, *given)
     positions = tf.stop_gradient(tf.cast(positions, tf.float64))
     if graph_ids is None:
         numbers = tf.zeros([size_of(positions)], tf.int64)

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from keras_gdl.ops import segments
 from keras_gdl.ops.spectral.laplacian import WeightedGraph
+from keras_gdl.ops.spectral.propagation import propagate
 from keras_gdl.ops.spectral.signals import mix_channels
 
 
@@ -13,12 +14,10 @@ def convolve(
     """From `[N, B, Cin]` to `[N, B, Cout]`. The edges carry the narrower of the two."""
     identity, weights = graph.laplacian("symmetric")
     diagonal = segments.along_rows(2 / lambda_max * identity - 1, nodes)
-    weights = segments.along_rows(2 / lambda_max * weights, nodes)
+    weights = 2 / lambda_max * weights
 
     def shift(x: tf.Tensor) -> tf.Tensor:
-        messages = weights * segments.gather(x, graph.sources)
-        sums = segments.segment_sum(messages, graph.targets, graph.num_nodes)
-        return diagonal * x - sums
+        return diagonal * x - propagate(x, graph.sources, graph.targets, weights)
 
     order, channels, filters = kernel.shape
     if channels <= filters:

@@ -1,0 +1,41 @@
+"""Gives the operations around the convolution their CPU kernels, where they run."""
+
+from collections.abc import Callable
+from types import ModuleType
+
+import tensorflow as tf
+
+from keras_gdl.native import library
+from keras_gdl.ops import tracing
+from keras_gdl.ops.spline import dispatch, gpu
+
+
+def graph_ops() -> ModuleType | None:
+    """The ops, or None where the caller must use stock ones.
+
+    Only `SplineConv` warns of that, as it alone loses much.
+    """
+    if dispatch.mode() == "portable" or tracing.for_xla() or tracing.for_export():
+        return None
+    # Stock ops keep the data on the GPU.
+    if gpu.devices():
+        return None
+    cause = dispatch.obstacle()
+    if cause and dispatch.mode() == "native":
+        raise RuntimeError(f"KERAS_GDL_KERNELS=native, but the op can't run. {cause}")
+    return None if cause else library.load()
+
+
+def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
+    """An op takes an optional input as a list."""
+    return [] if tensor is None else [tensor]
+
+
+def pull_back(
+    portable: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, upstream: tf.Tensor
+) -> tf.Tensor:
+    """An op's gradient for `x`, from the same function in stock ops."""
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        result = portable(x)
+    return tape.gradient(result, x, upstream)
