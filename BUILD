@@ -84,6 +84,21 @@ cc_binary(
     ],
 )
 
+cc_binary(
+    name = "keras_gdl_onnxruntime.so",
+    srcs = glob(["custom_ops/onnxruntime/*"]),
+    copts = ["-fvisibility=hidden"],
+    # It needs only the C library, binds to nothing in its host, and stays loaded.
+    linkopts = [
+        "-l:libstdc++.a",
+        "-static-libgcc",
+        "-pthread",
+        "-Wl,--exclude-libs,ALL,-Bsymbolic,-z,nodelete,--as-needed",
+    ],
+    linkshared = True,
+    deps = [":cpu"],
+)
+
 genrule(
     name = "cuda_archive",
     srcs = CUDA_SOURCES + CUDA_HEADERS + glob(["custom_ops/cuda/*.txt"]),

@@ -48,9 +48,21 @@ def main() -> None:
     builder.add_argument(
         "--cuda", action="store_true", help="compile the GPU kernels too; needs no GPU"
     )
+    builder.add_argument(
+        "--onnxruntime",
+        action="store_true",
+        help="compile the CPU kernels for onnxruntime instead",
+    )
     arguments = parser.parse_args()
     try:
-        info() if arguments.command == "info" else build(arguments.cuda)
+        if arguments.command == "info":
+            info()
+        elif not arguments.onnxruntime:
+            build(arguments.cuda)
+        elif arguments.cuda:
+            parser.error("the library for onnxruntime has CPU kernels only")
+        else:
+            print(library.for_onnxruntime())
     except (toolchain.BuildError, ValueError) as error:
         sys.exit(f"error: {error}")
 

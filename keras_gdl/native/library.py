@@ -25,6 +25,11 @@ def load() -> ModuleType:
     return load_recipe(recipes.tensorflow_cpu())
 
 
+def for_onnxruntime() -> Path:
+    """The library that `SessionOptions.register_custom_ops_library` takes."""
+    return build(recipes.onnxruntime_cpu())
+
+
 def load_recipe(recipe: Recipe) -> ModuleType:
     path = build(recipe)
     try:

@@ -7,6 +7,11 @@ from keras_gdl.native.toolchain import Command, Commands, Recipe, cxx, cxx_versi
 
 TENSORFLOW_LIBRARY = "libtensorflow_framework.so.2"
 _COMMON = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-DNDEBUG")
+# It needs only the C library, binds to nothing in its host, and stays loaded.
+_SELF_CONTAINED = (
+    *("-static-libstdc++", "-static-libgcc", "-pthread", "-Wl,-z,defs"),
+    *("-Wl,--exclude-libs,ALL", "-Wl,-Bsymbolic", "-Wl,-z,nodelete"),
+)
 
 
 def tensorflow_cpu() -> Recipe:
@@ -19,6 +24,17 @@ def tensorflow_cpu() -> Recipe:
 
     files = [*adapters, *sources.cpu_kernels()]
     return Recipe("cpu", tensorflow_build(), files, commands)
+
+
+def onnxruntime_cpu() -> Recipe:
+    adapters = sources.find("onnxruntime/*.cc")
+
+    def commands() -> Commands:
+        compilers = dict.fromkeys(adapters, (*cxx(), *_COMMON, "-O2"))
+        linker = [*cxx(), *_SELF_CONTAINED]
+        return Commands(cxx_version(), compilers | kernel_compilers(), linker)
+
+    return Recipe("onnxruntime", "", [*adapters, *sources.cpu_kernels()], commands)
 
 
 def tensorflow_build() -> str:

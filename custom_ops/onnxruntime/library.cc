@@ -1,0 +1,171 @@
+// Registers a kernel for each function of docs/onnx-functions.md that has one.
+
+#include <deque>
+
+#include "custom_ops/cpu/graph/inputs.h"
+#include "custom_ops/cpu/graph/operations.h"
+#include "custom_ops/onnxruntime/node.h"
+
+namespace keras_gdl::ort {
+namespace {
+
+// A file may hold this many functions of a kind: `Name`, `Name_1`, and so on.
+constexpr int kNamesOfAKind = 64;
+
+struct Function {
+  const char* name;
+  std::function<graph::Kernel(const Setup&)> make;
+  Signature signature;
+};
+
+// A feed's `num_nodes` must not size arrays that no input matches.
+graph::Kernel bounded_graclus(const Setup& setup) {
+  return [kernel = graph::graclus_clusters(setup)](graph::Call& call) {
+    const int64_t nodes = graph::read_num_nodes(call, "num_nodes");
+    const Array edges = call.input("edges");
+    edges.require_shape("[num_edges, 2]", {-1, 2});
+    graph::require(
+        call.find("graph_ids") || nodes <= 2 * edges.shape[0] + graph::kMaxUnused,
+        "Without `graph_ids`, at most {} nodes may lack an edge. Received: `num_nodes` "
+        "= {} for {} edges.",
+        graph::kMaxUnused, nodes, edges.shape[0]);
+    kernel(call);
+  };
+}
+
+std::vector<Function> list_functions() {
+  constexpr Type f32 = Type::kFloat32, f64 = Type::kFloat64, i64 = Type::kInt64;
+  constexpr bool optional = true;
+  const Input x{"x", f32}, positions{"positions", f32}, edges{"edges", i64};
+  const Input clusters{"clusters", i64}, sizes{"graph_sizes", i64};
+  const Input ids{"graph_ids", i64, optional}, weights{"edge_weights", f32, optional};
+  return {
+      {"EdgeCoordinates", graph::edge_coordinates, {{positions, edges, ids}, {f32}}},
+      {"GraclusClusters",
+       bounded_graclus,
+       {{{"num_nodes", i64}, edges, weights, ids}, {i64}}},
+      {"VoxelClusters",
+       graph::voxel_clusters,
+       {{positions, {"size", f64}, {"origin", f64, optional}, ids}, {i64}}},
+      {"CoarseEdges", graph::coarse_edges, {{clusters, edges, weights}, {i64, f32}}},
+      {"CoarseGraphIds",
+       graph::coarse_graph_ids,
+       {{clusters, {"graph_ids", i64}}, {i64}}},
+      {"CoarseGraphSizes", graph::coarse_graph_sizes, {{clusters, sizes}, {i64}}},
+      {"ClusterPooling", graph::pool_clusters, {{x, clusters}, {f32}}},
+      {"GraphPooling", graph::pool_graphs, {{x, sizes}, {f32}}},
+      {"Propagate",
+       graph::propagate,
+       {{x, {"sources", i64}, {"targets", i64}, {"weights", f32}}, {f32}}},
+  };
+}
+
+// No exception may reach onnxruntime, which has a C++ runtime of its own.
+template <typename Action>
+OrtStatus* report_errors(const Action& action) {
+  try {
+    action();
+    return nullptr;
+  } catch (const std::invalid_argument& error) {
+    return CreateStatus(kInvalidArgument, error.what());
+  } catch (const std::bad_alloc&) {
+    return CreateStatus(kFail, "A kernel of keras-gdl ran out of memory.");
+  } catch (const std::exception& error) {
+    return CreateStatus(kFail, error.what());
+  }
+}
+
+struct Node {
+  const Signature& signature;
+  graph::Kernel kernel;
+};
+
+// A function under one of its names.
+class Op : CustomOp {
+ public:
+  Op(const Function& function, std::string name)
+      : CustomOp(callbacks()), function_(function), name_(std::move(name)) {}
+
+  const OrtCustomOp* handle() const {
+    return reinterpret_cast<const OrtCustomOp*>(static_cast<const CustomOp*>(this));
+  }
+
+ private:
+  using Handle = const OrtCustomOp*;
+
+  static const Op& of(Handle op) {
+    return *static_cast<const Op*>(reinterpret_cast<const CustomOp*>(op));
+  }
+  static const Signature& signature(Handle op) { return of(op).function_.signature; }
+
+  static CustomOp callbacks() {
+    CustomOp table{};
+    table.version = kApiVersion;
+    table.GetName = [](Handle op) { return of(op).name_.c_str(); };
+    table.GetExecutionProviderType = [](Handle) { return "CPUExecutionProvider"; };
+    table.GetInputTypeCount = [](Handle op) { return signature(op).inputs.size(); };
+    table.GetInputType = [](Handle op, size_t index) {
+      return element_type(signature(op).inputs[index].type);
+    };
+    table.GetInputCharacteristic = [](Handle op, size_t index) {
+      return signature(op).inputs[index].is_optional ? kOptional : kRequired;
+    };
+    table.GetInputMemoryType = [](Handle, size_t) { return kDefaultMemory; };
+    table.GetOutputTypeCount = [](Handle op) { return signature(op).outputs.size(); };
+    table.GetOutputType = [](Handle op, size_t index) {
+      return element_type(signature(op).outputs[index]);
+    };
+    table.GetOutputCharacteristic = [](Handle, size_t) { return kRequired; };
+    table.CreateKernelV2 = [](Handle op, const OrtApi*, Info info, void** node) {
+      return report_errors([&] {
+        *node =
+            new Node{signature(op), of(op).function_.make(Setup(signature(op), info))};
+      });
+    };
+    table.KernelComputeV2 = [](void* pointer, OrtKernelContext* context) {
+      return report_errors([&] {
+        const Node& node = *static_cast<const Node*>(pointer);
+        Run run(node.signature, context);
+        node.kernel(run);
+      });
+    };
+    table.KernelDestroy = [](void* node) { delete static_cast<Node*>(node); };
+    return table;
+  }
+
+  const Function& function_;
+  std::string name_;
+};
+
+// Serves all sessions. It is never freed, as one may still run while the process ends.
+struct Domain {
+  Domain() {
+    check(CreateCustomOpDomain("keras_gdl", &handle));
+    for (const Function& function : functions) {
+      for (int number = 0; number < kNamesOfAKind; ++number) {
+        const std::string suffix = number ? "_" + std::to_string(number) : "";
+        const Op& op = ops.emplace_back(function, function.name + suffix);
+        check(CustomOpDomain_Add(handle, op.handle()));
+      }
+    }
+  }
+
+  const std::vector<Function> functions = list_functions();
+  std::deque<Op> ops;
+  OrtCustomOpDomain* handle;
+};
+
+}  // namespace
+
+extern "C" __attribute__((visibility("default"))) OrtStatus* RegisterCustomOps(
+    OrtSessionOptions* options, const ApiBase* base) {
+  const OrtApi* table = base->GetApi(kApiVersion);
+  api = table ? table : base->GetApi(1);
+  if (!table) return CreateStatus(kFail, "keras-gdl needs onnxruntime 1.21 or newer.");
+  return report_errors([&] {
+    static const Domain* const domain = new Domain;
+    check(AddCustomOpDomain(options, domain->handle));
+  });
+}
+
+}  // namespace keras_gdl::ort
