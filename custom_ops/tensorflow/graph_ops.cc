@@ -2,6 +2,7 @@
 //
 // An optional input is a list of no tensors or one.
 
+#include "absl/strings/numbers.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/tensorflow/adapter.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
@@ -30,12 +31,11 @@ class NodeAttributes final : public Attributes {
   Sizes integers(const char* name) const override { return get<Sizes>(name); }
   std::string text(const char* name) const override { return get<std::string>(name); }
 
-  // A tensor, because an attribute of type float has 32 bits.
+  // As text, because an attribute of type float has 32 bits.
   double real(const char* name) const override {
-    const auto tensor = get<tensorflow::Tensor>(name);
-    require(tensor.dtype() == tensorflow::DT_DOUBLE && tensor.dims() == 0,
-            "`{}` must be a float64 scalar.", name);
-    return *static_cast<const double*>(tensor.data());
+    double value;
+    require(absl::SimpleAtod(text(name), &value), "`{}` must be a number.", name);
+    return value;
   }
 
  private:
@@ -130,7 +130,7 @@ KERAS_GDL_OP("KerasGdlEdgeCoordinates", edge_coordinates)
     .Attr("ids: int >= 0")
     .Attr("kind: string")
     .Attr("scale: string")
-    .Attr("divisor: tensor")
+    .Attr("divisor: string")
     .Attr("flip: int")
     .SetShapeFn([](InferenceContext* context) {
       std::string kind;

@@ -14,7 +14,17 @@ from tests.custom_ops.onnx_nodes import cases, open_session, run
 
 INTEGERS = [-1, 0, 29, 30, 31, 2**20, 2**31 - 1, 2**31, 2**32, 2**63 - 1, -(2**63)]
 FLOATS = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-45, -1, 0]
-ATTRIBUTES = [None, "unheard of", -1, 0, 2**40, float("nan"), [1, -1], [2**31] * 2, [3] * 40]
+ATTRIBUTES = [
+    None,
+    "unheard of",
+    -1,
+    0,
+    2**40,
+    float("nan"),
+    [1, -1],
+    [2**31] * 2,
+    [3] * 40,
+]
 NAMED = r"Message: .*(`\w+`|Edge \d+ has|The number of \w+)|initialization.*`\w+`"
 
 
@@ -46,7 +56,9 @@ def outcome(action):
 
 
 def try_feeds(rng, case, library):
-    session = open_session(case, library, constants=["bias", "root_kernel", "kernel"][: rng.integers(4)])
+    session = open_session(
+        case, library, constants=["bias", "root_kernel", "kernel"][: rng.integers(4)]
+    )
     sound = run(session, case.feed())
     for _ in range(80):
         feed = case.feed()

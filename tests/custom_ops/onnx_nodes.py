@@ -45,35 +45,63 @@ def cases(seed, count=30):
     edges += half * rng.integers(2, size=(4 * count, 1))
     clusters, weights = np.arange(count) // 3, floats(len(edges))
     x = floats(*[(), (2,)][seed % 2], count, [3, 70][seed // 2 % 2])
-    kind, axes = [("cartesian", 4), ("distance", 1), ("polar", 2), ("spherical", 3)][seed % 4]
+    kind, axes = [("cartesian", 4), ("distance", 1), ("polar", 2), ("spherical", 3)][
+        seed % 4
+    ]
     pooling = {"aggregation": ["max", "mean", "sum"][seed % 3]}
     scale = ["graph", "node", "fixed"][seed % 3]
     return [
         Case(
             "EdgeCoordinates",
-            {"positions": floats(count, axes), "edges": edges, "graph_ids": sometimes(ids)},
+            {
+                "positions": floats(count, axes),
+                "edges": edges,
+                "graph_ids": sometimes(ids),
+            },
             {"kind": kind, "scale": scale, "divisor": 1.5, "flip": seed % 2},
         ),
         Case(
             "GraclusClusters",
-            {"num_nodes": np.array(count), "edges": edges, "edge_weights": sometimes(weights), "graph_ids": sometimes(ids)},
+            {
+                "num_nodes": np.array(count),
+                "edges": edges,
+                "edge_weights": sometimes(weights),
+                "graph_ids": sometimes(ids),
+            },
             {"levels": 2},
             (I64,),
         ),
         Case(
             "VoxelClusters",
-            {"positions": floats(count, 2), "size": np.array([0.3, 1e-5]), "origin": sometimes(np.ones(2)), "graph_ids": sometimes(ids)},
+            {
+                "positions": floats(count, 2),
+                "size": np.array([0.3, 1e-5]),
+                "origin": sometimes(np.ones(2)),
+                "graph_ids": sometimes(ids),
+            },
             {},
             (I64,),
         ),
-        Case("CoarseEdges", {"clusters": clusters, "edges": edges, "edge_weights": sometimes(weights)}, {}, (I64, F32)),
+        Case(
+            "CoarseEdges",
+            {"clusters": clusters, "edges": edges, "edge_weights": sometimes(weights)},
+            {},
+            (I64, F32),
+        ),
         Case("CoarseGraphIds", {"clusters": clusters, "graph_ids": ids}, {}, (I64,)),
-        Case("CoarseGraphSizes", {"clusters": clusters, "graph_sizes": sizes}, {}, (I64,)),
+        Case(
+            "CoarseGraphSizes", {"clusters": clusters, "graph_sizes": sizes}, {}, (I64,)
+        ),
         Case("ClusterPooling", {"x": x, "clusters": clusters}, pooling),
         Case("GraphPooling_63", {"x": x, "graph_sizes": sizes}, pooling),
         Case(
             "Propagate",
-            {"x": floats(count, 2, 23), "sources": edges[:, 0], "targets": edges[:, 1], "weights": weights},
+            {
+                "x": floats(count, 2, 23),
+                "sources": edges[:, 0],
+                "targets": edges[:, 1],
+                "weights": weights,
+            },
             {},
         ),
     ]
@@ -83,7 +111,9 @@ def open_session(case, library, threads=2, constants=()):
     """The inputs have no declared shapes, so every feed reaches the kernel."""
     feed = case.feed()
     inputs = [
-        helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), None)
+        helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(a.dtype), None
+        )
         for name, a in feed.items()
         if name not in constants
     ]

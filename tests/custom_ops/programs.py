@@ -11,7 +11,7 @@ def build(program, options, link_flags=(), kernel_flags=None):
 
     Without `kernel_flags`, those are the very objects that the libraries hold.
     """
-    cxx = [*toolchain.cxx(), "-std=c++17", "-pthread"]
+    cxx = [*toolchain.cxx(), "-std=c++17", "-pthread", "-fPIC"]
     compilers = {source: [*cxx, *flags] for source, flags in options.items()}
     if kernel_flags is None:
         compilers |= recipes.kernel_compilers()
@@ -25,8 +25,9 @@ def build(program, options, link_flags=(), kernel_flags=None):
     return program
 
 
-def on_kernels(folder, patterns, sanitized):
+def on_kernels(folder, patterns, sanitized, shared=False):
     """Builds the sources in custom_ops/ that match, with no warning allowed."""
     flags = ["-O1", *WARNINGS, *(SANITIZERS if sanitized else [])]
     options = {s: flags for pattern in patterns for s in sources.find(pattern)}
-    return str(build(folder / "program", options, flags, flags if sanitized else None))
+    link = [*flags, "-shared"] if shared else flags
+    return str(build(folder / "program", options, link, flags if sanitized else None))

@@ -45,7 +45,11 @@ def test_any_number_of_threads_and_callers_gives_the_same_bits(name, built):
     ("name", "change", "message"),
     [
         ("EdgeCoordinates", {"edges": [[0, 1], [2, 30]]}, "Edge 1 has target 30"),
-        ("EdgeCoordinates", {"edges": [[0, 1, 2]]}, r"`edges` must have shape.*\[1, 3\]"),
+        (
+            "EdgeCoordinates",
+            {"edges": [[0, 1, 2]]},
+            r"`edges` must have shape.*\[1, 3\]",
+        ),
         ("EdgeCoordinates", {"graph_ids": [2 * 10**9] * 30}, "Row 0 of `graph_ids`"),
         ("EdgeCoordinates", {"kind": "oval"}, "`kind` must be one of.*'oval'"),
         ("GraclusClusters", {"levels": None}, "`levels` is missing"),

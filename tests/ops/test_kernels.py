@@ -39,15 +39,15 @@ def everything(batch, seed):
     voxels = layers.VoxelClusters([0.004, 3, 7], [None, 0.5][seed % 2], **kind)
     results = {
         "cartesian": layers.Cartesian(**options)(positions, edges, some_ids),
-        "distance": layers.Distance(**options)(positions, edges, some_ids),
+        "distance": layers.Distance(options["scale"], **kind)(
+            positions, edges, some_ids
+        ),
         "polar": layers.Polar(**options)(positions[:, :2], edges, some_ids),
         "spherical": layers.Spherical(**options)(positions, edges, some_ids),
         "graclus": clusters,
         "one graph": graclus(x, edges, weights),
         "voxels": voxels(positions, some_ids),
-        "propagated": propagate(
-            positions, *tf.unstack(tf.cast(edges, "int64"), 2, 1), weights
-        ),
+        "propagated": propagate(positions, *edges.T.astype("int64"), weights),
         **layers.CoarseGraph(**kind)(clusters, edges, weights, ids, sizes),
     }
     for way in ("sum", "mean", "max"):

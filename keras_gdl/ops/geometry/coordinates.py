@@ -29,7 +29,7 @@ def edge_coordinates(
             dtype=options.dtype,
             kind=options.kind,
             scale="fixed" if is_fixed else options.scale,
-            divisor=tf.make_tensor_proto(options.scale if is_fixed else 1, tf.float64),
+            divisor=str(float(options.scale) if is_fixed else 1),
             flip=int(options.flip),
         )
     return _portable(positions, edges, graph_ids, options)
@@ -54,7 +54,7 @@ def _gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     positions, edges, *ids = op.inputs
     kind, scale = (tf.compat.as_str(op.get_attr(name)) for name in ("kind", "scale"))
     if scale == "fixed":
-        scale = float(tf.make_ndarray(op.get_attr("divisor")))
+        scale = float(op.get_attr("divisor"))
     options = Options(kind, scale, bool(op.get_attr("flip")), upstream.dtype)
 
     def portable(positions: tf.Tensor) -> tf.Tensor:
