@@ -49,22 +49,36 @@ struct Location {
   T slope;     // d fraction / d coordinate.
 };
 
-// The coordinate 1 lies at the right end of the last cell, which makes the derivative
-// there the one from the left.
+// Turns a coordinate into its place inside its cell, and returns the cell. An open axis
+// clamps and a closed one wraps. The coordinate 1 lies at the right end of the last
+// cell, which makes the derivative there the one from the left. `Value` is T or a SIMD
+// vector of T, and `floor` rounds one down.
+template <typename T, typename Value, typename Floor>
+KERAS_GDL_HOST_DEVICE Value find_cell(const Spline& spline, int axis, Value& place,
+                                      const Floor& floor) {
+  const Value zero{}, one = zero + T(1), cells = zero + T(spline.cells(axis));
+  if (spline.closed[axis]) {
+    place -= floor(place);
+  } else {
+    place = place < zero ? zero : place > one ? one : place;
+  }
+  place *= cells;
+  const Value whole = place >= zero ? floor(place) : zero;  // NaN gives zero.
+  const Value cell = whole < cells ? whole : cells - one;
+  place -= cell;
+  return cell;
+}
+
+template <typename T>
+struct ScalarFloor {
+  KERAS_GDL_HOST_DEVICE T operator()(T value) const { return std::floor(value); }
+};
+
 template <typename T>
 KERAS_GDL_HOST_DEVICE Location<T> locate(const Spline& spline, int axis, T coordinate) {
-  const int cells = spline.cells(axis);
-  T slope = T(cells);
-  if (spline.closed[axis]) {
-    coordinate -= std::floor(coordinate);
-  } else if (coordinate < 0 || coordinate > 1) {
-    coordinate = coordinate < 0 ? 0 : 1;
-    slope = 0;
-  }
-  const T scaled = coordinate * T(cells);
-  const int whole = scaled >= 0 ? int(scaled) : 0;  // NaN takes the second branch.
-  const int cell = whole < cells ? whole : cells - 1;
-  return {cell, scaled - T(cell), slope};
+  const bool is_clamped = !spline.closed[axis] && (coordinate < 0 || coordinate > 1);
+  const T cell = find_cell<T>(spline, axis, coordinate, ScalarFloor<T>());
+  return {int(cell), coordinate, is_clamped ? T(0) : T(spline.cells(axis))};
 }
 
 // Writes the degree + 1 uniform B-spline pieces at `fraction`, by the Cox-de Boor

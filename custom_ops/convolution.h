@@ -14,9 +14,21 @@ namespace keras_gdl {
 constexpr int kMaxChannels = 1 << 24;
 
 enum class Aggregation { kSum, kMean, kMax };
+enum class Activation { kLinear, kRelu, kElu };
 
 // The columns of `edges`.
 enum Side { kSource = 0, kTarget = 1 };
+
+// All that a plan depends on, besides the edges and their coordinates.
+struct Geometry {
+  Spline spline;
+  Aggregation aggregation;
+  int sources;
+  int targets;
+  int num_edges;
+
+  int count(Side side) const { return side == kSource ? sources : targets; }
+};
 
 struct Shape {
   Spline spline;
@@ -30,6 +42,9 @@ struct Shape {
 
   KERAS_GDL_HOST_DEVICE int count(Side side) const {
     return side == kSource ? sources : targets;
+  }
+  Geometry geometry() const {
+    return {spline, aggregation, sources, targets, num_edges};
   }
   int64_t nodes_size() const { return int64_t(signals) * sources * in_channels; }
   int64_t output_size() const { return int64_t(signals) * targets * out_channels; }
@@ -51,6 +66,17 @@ struct Convolution : Shape {
   const T* kernel;       // [control points, in_channels, out_channels]
 };
 
+// What follows the aggregation: activation(... + roots @ root_kernel + bias). The
+// arrays are null where the term is missing.
+template <typename T>
+struct Finish {
+  const T* roots = nullptr;  // [signals, targets, root_channels]
+  int root_channels = 0;
+  const T* root_kernel = nullptr;  // [root_channels, out_channels]
+  const T* bias = nullptr;         // [out_channels]
+  Activation activation = Activation::kLinear;
+};
+
 template <typename T>
 struct Output {
   T* values;  // [signals, targets, out_channels]
@@ -66,6 +92,10 @@ struct Gradients {
   T* nodes;
   T* pseudo;
   T* kernel;
+  // With a Finish.
+  T* root_kernel = nullptr;
+  T* bias = nullptr;
+  const T* output = nullptr;  // From the forward pass, for the activation's slope.
 };
 
 // The rule of max aggregation. NaN beats every number and ties go to the lowest edge,
@@ -79,13 +109,13 @@ KERAS_GDL_HOST_DEVICE bool beats(T value, int32_t edge, T best, int32_t winner) 
 }
 
 // Throws std::invalid_argument unless both ends of the edge are nodes.
-inline void check_edge(const Shape& shape, int64_t edge, const int64_t* ends) {
+inline void check_edge(const Geometry& geometry, int64_t edge, const int64_t* ends) {
   for (const Side side : {kSource, kTarget}) {
-    if (ends[side] >= 0 && ends[side] < shape.count(side)) continue;
+    if (ends[side] >= 0 && ends[side] < geometry.count(side)) continue;
     throw std::invalid_argument(
         "Edge " + std::to_string(edge) + " has " +
         (side == kSource ? "source " : "target ") + std::to_string(ends[side]) +
-        ", outside the valid range [0, " + std::to_string(shape.count(side)) +
+        ", outside the valid range [0, " + std::to_string(geometry.count(side)) +
         "). If `fit` or `predict` got raw arrays, Keras has sliced the graph: pass a "
         "`GraphDataset`.");
   }

@@ -1,23 +1,20 @@
-// Spreads numbered jobs over threads, and orders their writes to shared sums.
+// Spreads numbered jobs over threads.
 
 #ifndef KERAS_GDL_CPU_JOBS_H_
 #define KERAS_GDL_CPU_JOBS_H_
 
 #include <algorithm>
 #include <atomic>
-#include <condition_variable>
 #include <cstdint>
 #include <exception>
 #include <mutex>
-#include <vector>
 
 #include "custom_ops/cpu/threads.h"
 
 namespace keras_gdl::cpu {
 
 // Each thread calls `make_worker()` once, then `worker(job)` for the jobs that it
-// claims, in ascending order. Only `make_worker` may throw: a job that failed would
-// leave others waiting for its turn.
+// claims, in ascending order. What either throws is thrown here.
 template <typename MakeWorker>
 void run_jobs(const Threads& threads, int64_t jobs, const MakeWorker& make_worker) {
   std::atomic<int64_t> next{0};
@@ -48,30 +45,6 @@ void fill(const Threads& threads, T* values, int64_t size, T value) {
     };
   });
 }
-
-// Floating-point sums depend on their order, so jobs that add to the same memory form
-// a queue and take turns. Positions in a queue must ascend with the job numbers; then
-// a job only waits for one that is already running.
-class Turns {
- public:
-  explicit Turns(int queues) : next_(queues, 0) {}
-
-  template <typename Action>
-  void take(int queue, int64_t position, const Action& action) {
-    std::unique_lock<std::mutex> lock(mutex_);
-    advanced_.wait(lock, [&] { return next_[queue] == position; });
-    lock.unlock();
-    action();
-    lock.lock();
-    ++next_[queue];
-    advanced_.notify_all();
-  }
-
- private:
-  std::vector<int64_t> next_;
-  std::mutex mutex_;
-  std::condition_variable advanced_;
-};
 
 }  // namespace keras_gdl::cpu
 

@@ -79,7 +79,7 @@ inline Survey survey_edges(const Device& device, const Shape& shape,
     const int64_t edge = shape.num_edges - found[SurveyEdges::kEdgesFromFirstBad];
     int64_t ends[2];
     read_back(device, edges + 2 * edge, ends);
-    check_edge(shape, edge, ends);
+    check_edge(shape.geometry(), edge, ends);
   }
   return {side, !found[SurveyEdges::kUnsorted], in_degrees};
 }

@@ -11,7 +11,7 @@
 #include "tensorflow/core/platform/denormal.h"
 #include "tensorflow/core/platform/threadpool.h"
 
-namespace keras_gdl::graph {
+namespace keras_gdl {
 
 // Carries TensorFlow's own errors through code that reports by exceptions.
 struct StatusError {
@@ -56,6 +56,6 @@ inline cpu::Threads threads_of(tensorflow::OpKernelContext* context) {
           }};
 }
 
-}  // namespace keras_gdl::graph
+}  // namespace keras_gdl
 
 #endif  // KERAS_GDL_TENSORFLOW_ADAPTER_H_

@@ -19,16 +19,28 @@ gpu::Device device_of(OpKernelContext* context) {
           }};
 }
 
+template <typename T>
+void require_nothing(const Finish<T>& finish) {
+  require(
+      !finish.root_kernel && !finish.bias && finish.activation == Activation::kLinear,
+      "The CUDA op applies no root term, bias or activation.");
+}
+
+// The CUDA kernels order the edges themselves, and take no plan.
 struct GpuBackend {
   template <typename T>
   static void forward(OpKernelContext* context, const Convolution<T>& conv,
-                      const Output<T>& output) {
+                      const Finish<T>& finish, const Output<T>& output,
+                      cpu::PlanBytes) {
+    require_nothing(finish);
     gpu::forward(conv, output, device_of(context));
   }
 
   template <typename T>
   static void backward(OpKernelContext* context, const Convolution<T>& conv,
-                       const Gradients<T>& gradients) {
+                       const Finish<T>& finish, const Gradients<T>& gradients,
+                       cpu::PlanBytes) {
+    require_nothing(finish);
     gpu::backward(conv, gradients, device_of(context));
   }
 };

@@ -1,16 +1,14 @@
-// The ops' kernels for any device: they check shapes, allocate, and call the device.
+// The ops' kernels for any device: they read the inputs, allocate, and call the device.
 
 #ifndef KERAS_GDL_TENSORFLOW_SPLINE_CONV_KERNELS_H_
 #define KERAS_GDL_TENSORFLOW_SPLINE_CONV_KERNELS_H_
 
-#include <limits>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
-#include "custom_ops/convolution.h"
-#include "tensorflow/core/framework/op_kernel.h"
+#include "custom_ops/cpu/spline_conv.h"
+#include "custom_ops/tensorflow/adapter.h"
+#include "custom_ops/validation.h"
 
 namespace keras_gdl {
 
@@ -19,86 +17,42 @@ using tensorflow::OpKernelContext;
 using tensorflow::Tensor;
 using tensorflow::TensorShape;
 
-// Carries TensorFlow's own errors through code that reports by exceptions.
-struct StatusError {
-  absl::Status status;
-};
-
-inline void throw_if_error(const absl::Status& status) {
-  if (!status.ok()) throw StatusError{status};
+inline Sizes sizes_of(const Tensor& tensor) {
+  const auto sizes = tensor.shape().dim_sizes();
+  return Sizes(sizes.begin(), sizes.end());
 }
 
-// No exception may reach TensorFlow, which would abort.
-template <typename Context, typename Action>
-void report_errors(Context* context, const Action& action) {
-  try {
-    action();
-  } catch (const StatusError& error) {
-    context->SetStatus(error.status);
-  } catch (const std::invalid_argument& error) {
-    context->SetStatus(absl::InvalidArgumentError(error.what()));
-  } catch (const std::bad_alloc&) {
-    context->SetStatus(absl::ResourceExhaustedError("SplineConv ran out of memory."));
-  } catch (const std::exception& error) {
-    context->SetStatus(absl::InternalError(error.what()));
-  }
+inline int64_t read_count(const Tensor& tensor, const char* name) {
+  require_shape(sizes_of(tensor), name, "[]", {});
+  return tensor.scalar<int64_t>()();
 }
 
-template <typename... Parts>
-void require(bool condition, const Parts&... message) {
-  if (!condition) throw std::invalid_argument(absl::StrCat(message...));
+template <typename Value>
+Value attribute(OpKernelConstruction* context, const char* name) {
+  Value value;
+  throw_if_error(context->GetAttr(name, &value));
+  return value;
 }
 
-inline void require_shape(const Tensor& tensor, const char* name, const char* meaning,
-                          const std::vector<int64_t>& sizes) {
-  bool fits = tensor.dims() == int(sizes.size());
-  std::string expected;
-  for (int axis = 0; axis < int(sizes.size()); ++axis) {
-    fits = fits && (sizes[axis] < 0 || sizes[axis] == tensor.dim_size(axis));
-    absl::StrAppend(&expected, axis ? "," : "",
-                    sizes[axis] < 0 ? "?" : std::to_string(sizes[axis]));
-  }
-  if (fits) return;
-  require(false, "`", name, "` must have shape ", meaning, " = [", expected,
-          "]. Received: shape ", tensor.shape().DebugString(), ".");
+// Returns null, and leaves the output empty, unless it is wanted.
+template <typename Value>
+Value* allocate(OpKernelContext* context, int index, const TensorShape& shape,
+                bool wanted = true) {
+  Tensor* tensor;
+  throw_if_error(
+      context->allocate_output(index, wanted ? shape : TensorShape({0}), &tensor));
+  return wanted ? tensor->flat<Value>().data() : nullptr;
 }
 
-// Sizes are ints on both devices. The margin lets them be rounded up.
-inline int checked_size(int64_t size, const char* what) {
-  constexpr int kMaxSize = std::numeric_limits<int>::max() - (1 << 20);
-  require(size >= 0 && size <= kMaxSize, "The number of ", what,
-          " must be between 0 and ", kMaxSize, ". Received: ", size, ".");
-  return int(size);
-}
-
-template <typename T>
 class SplineKernel : public tensorflow::OpKernel {
  public:
   explicit SplineKernel(OpKernelConstruction* context) : OpKernel(context) {
     report_errors(context, [&] {
-      const auto sizes = attribute<std::vector<int>>(context, "kernel_size");
-      const auto closed = attribute<std::vector<bool>>(context, "closed");
-      spline_.degree = attribute<int>(context, "degree");
-      spline_.dimensions = int(sizes.size());
-      require(spline_.degree >= 1 && spline_.degree <= kMaxDegree,
-              "`degree` must be between 1 and ", kMaxDegree, ".");
-      require(!sizes.empty() && sizes.size() <= kMaxDimensions,
-              "`kernel_size` must have 1 to ", kMaxDimensions, " axes.");
-      require(closed.size() == sizes.size(), "`closed` must have one value per axis.");
-      int64_t points = 1;
-      for (int axis = 0; axis < spline_.dimensions; ++axis) {
-        spline_.size[axis] = sizes[axis];
-        spline_.closed[axis] = closed[axis];
-        require(sizes[axis] > (closed[axis] ? 0 : spline_.degree),
-                "`kernel_size` must be positive, and above `degree` on an open axis.");
-        points *= sizes[axis];
-        require(points <= kMaxControlPoints, "`kernel_size` must give at most ",
-                kMaxControlPoints, " control points.");
-      }
-      const auto name = attribute<std::string>(context, "aggregation");
-      aggregation_ = name == "sum"    ? Aggregation::kSum
-                     : name == "mean" ? Aggregation::kMean
-                                      : Aggregation::kMax;
+      spline_ = checked_spline(attribute<Sizes>(context, "kernel_size"),
+                               attribute<int64_t>(context, "degree"),
+                               attribute<std::vector<bool>>(context, "closed"));
+      aggregation_ =
+          checked_aggregation(attribute<std::string>(context, "aggregation"));
     });
   }
 
@@ -109,115 +63,135 @@ class SplineKernel : public tensorflow::OpKernel {
  protected:
   virtual void compute(OpKernelContext* context) = 0;
 
-  template <typename Value>
-  static Value attribute(OpKernelConstruction* context, const char* name) {
-    Value value;
-    throw_if_error(context->GetAttr(name, &value));
-    return value;
-  }
-
-  // From the four inputs that both ops start with.
-  Convolution<T> read_convolution(OpKernelContext* context, int64_t targets) const {
-    const Tensor &nodes = context->input(0), &edges = context->input(1),
-                 &pseudo = context->input(2), &kernel = context->input(3);
-    require_shape(nodes, "nodes", "[signals, num_nodes, channels]", {-1, -1, -1});
-    require_shape(edges, "edges", "[num_edges, 2]", {-1, 2});
-    require_shape(pseudo, "pseudo", "[num_edges, dimensions]",
-                  {edges.dim_size(0), spline_.dimensions});
-    require_shape(kernel, "kernel", "[control points, channels, filters]",
-                  {spline_.control_points(), nodes.dim_size(2), -1});
-    const Shape shape{spline_,
-                      aggregation_,
-                      checked_size(nodes.dim_size(0), "signals"),
-                      checked_size(nodes.dim_size(1), "nodes"),
-                      checked_size(targets, "targets"),
-                      checked_size(edges.dim_size(0), "edges"),
-                      checked_size(kernel.dim_size(1), "channels"),
-                      checked_size(kernel.dim_size(2), "filters")};
-    require(std::max(shape.in_channels, shape.out_channels) <= kMaxChannels,
-            "SplineConv takes at most ", kMaxChannels, " channels and filters.");
-    return {shape, nodes.flat<T>().data(), edges.flat<int64_t>().data(),
-            pseudo.flat<T>().data(), kernel.flat<T>().data()};
-  }
-
-  // Returns null, and leaves the output empty, unless it is wanted.
-  template <typename Value>
-  static Value* allocate(OpKernelContext* context, int index, const TensorShape& shape,
-                         bool wanted) {
-    Tensor* tensor;
-    throw_if_error(
-        context->allocate_output(index, wanted ? shape : TensorShape({0}), &tensor));
-    return wanted ? tensor->flat<Value>().data() : nullptr;
-  }
-
- private:
   Spline spline_{};
   Aggregation aggregation_{};
 };
 
-template <typename Backend, typename T>
-class ForwardKernel : public SplineKernel<T> {
+// Reads the inputs that the forward and the backward op both start with.
+template <typename T>
+class ConvolutionKernel : public SplineKernel {
  public:
-  using SplineKernel<T>::SplineKernel;
+  explicit ConvolutionKernel(OpKernelConstruction* context) : SplineKernel(context) {
+    report_errors(context, [&] {
+      activation_ = checked_activation(attribute<std::string>(context, "activation"));
+    });
+  }
+
+ protected:
+  enum Input { kNodes, kEdges, kPseudo, kKernel, kRootKernel, kBias, kPlan, kOthers };
+
+  Convolution<T> read_convolution(OpKernelContext* context, int64_t targets) const {
+    const Tensor &nodes = context->input(kNodes), &edges = context->input(kEdges),
+                 &pseudo = context->input(kPseudo), &kernel = context->input(kKernel);
+    const InputSizes sizes{sizes_of(nodes), sizes_of(edges), sizes_of(pseudo),
+                           sizes_of(kernel)};
+    return {checked_shape(spline_, aggregation_, sizes, targets),
+            nodes.flat<T>().data(), edges.flat<int64_t>().data(),
+            pseudo.flat<T>().data(), kernel.flat<T>().data()};
+  }
+
+  Finish<T> read_finish(OpKernelContext* context, const Convolution<T>& conv) const {
+    const Tensor &root = context->input(kRootKernel), &bias = context->input(kBias);
+    Finish<T> finish;
+    finish.activation = activation_;
+    if (sizes_of(root) != Sizes{0}) {
+      finish.roots = conv.nodes;
+      finish.root_channels =
+          checked_root_channels(conv, sizes_of(context->input(kNodes)), sizes_of(root));
+      finish.root_kernel = root.flat<T>().data();
+    }
+    if (sizes_of(bias) != Sizes{0}) {
+      check_bias(conv, sizes_of(bias));
+      finish.bias = bias.flat<T>().data();
+    }
+    return finish;
+  }
+
+  static cpu::PlanBytes read_plan(OpKernelContext* context) {
+    return {context->input(kPlan).data(), context->input(kPlan).NumElements()};
+  }
+
+ private:
+  Activation activation_{};
+};
+
+template <typename Backend, typename T>
+class ForwardKernel : public ConvolutionKernel<T> {
+ public:
+  using ConvolutionKernel<T>::ConvolutionKernel;
 
  private:
   void compute(OpKernelContext* context) override {
-    require_shape(context->input(4), "num_targets", "[]", {});
-    const Convolution<T> conv =
-        this->read_convolution(context, context->input(4).scalar<int64_t>()());
+    const Convolution<T> conv = this->read_convolution(
+        context, read_count(context->input(this->kOthers), "num_targets"));
+    const Finish<T> finish = this->read_finish(context, conv);
     TensorShape shape;
     throw_if_error(TensorShape::BuildTensorShape(
         {conv.signals, conv.targets, conv.out_channels}, &shape));
     const bool is_max = conv.aggregation == Aggregation::kMax;
-    const Output<T> output{this->template allocate<T>(context, 0, shape, true),
-                           this->template allocate<int32_t>(context, 1, shape, is_max)};
-    Backend::forward(context, conv, output);
+    const Output<T> output{allocate<T>(context, 0, shape),
+                           allocate<int32_t>(context, 1, shape, is_max)};
+    Backend::forward(context, conv, finish, output, this->read_plan(context));
   }
 };
 
 template <typename Backend, typename T>
-class BackwardKernel : public SplineKernel<T> {
+class BackwardKernel : public ConvolutionKernel<T> {
  public:
-  explicit BackwardKernel(OpKernelConstruction* context) : SplineKernel<T>(context) {
-    OP_REQUIRES_OK(context, context->GetAttr("for_nodes", &for_nodes_));
-    OP_REQUIRES_OK(context, context->GetAttr("for_pseudo", &for_pseudo_));
-    OP_REQUIRES_OK(context, context->GetAttr("for_kernel", &for_kernel_));
+  explicit BackwardKernel(OpKernelConstruction* context)
+      : ConvolutionKernel<T>(context) {
+    report_errors(context, [&] {
+      for (const char* name :
+           {"for_nodes", "for_pseudo", "for_kernel", "for_root_kernel", "for_bias"}) {
+        wanted_.push_back(attribute<bool>(context, name));
+      }
+    });
   }
 
  private:
   void compute(OpKernelContext* context) override {
-    const Tensor &upstream = context->input(4), &winners = context->input(5);
+    const Tensor &upstream = context->input(this->kOthers),
+                 &winners = context->input(this->kOthers + 1),
+                 &output = context->input(this->kOthers + 2);
     const char* meaning = "[signals, num_targets, filters]";
-    require_shape(upstream, "upstream", meaning, {-1, -1, -1});
+    require_shape(sizes_of(upstream), "upstream", meaning, Sizes(3, kAnySize));
     const Convolution<T> conv = this->read_convolution(context, upstream.dim_size(1));
-    const std::vector<int64_t> sizes{conv.signals, conv.targets, conv.out_channels};
-    require_shape(upstream, "upstream", meaning, sizes);
+    const Finish<T> finish = this->read_finish(context, conv);
+    const Sizes sizes{conv.signals, conv.targets, conv.out_channels};
+    require_shape(sizes_of(upstream), "upstream", meaning, sizes);
     const bool is_max = conv.aggregation == Aggregation::kMax;
-    if (is_max) require_shape(winners, "winners", meaning, sizes);
-    const auto like_input = [&](int output, int input, bool wanted) {
-      return this->template allocate<T>(context, output, context->input(input).shape(),
-                                        wanted);
+    const bool is_activated = finish.activation != Activation::kLinear;
+    if (is_max) require_shape(sizes_of(winners), "winners", meaning, sizes);
+    if (is_activated) require_shape(sizes_of(output), "output", meaning, sizes);
+    const auto like_input = [&](int index, int input) {
+      const Tensor& tensor = context->input(input);
+      T* gradient = allocate<T>(context, index, tensor.shape(), wanted_[index]);
+      return tensor.NumElements() ? gradient : nullptr;
     };
     const Gradients<T> gradients{
-        upstream.flat<T>().data(), is_max ? winners.flat<int32_t>().data() : nullptr,
-        like_input(0, 0, for_nodes_), like_input(1, 2, for_pseudo_),
-        like_input(2, 3, for_kernel_)};
-    Backend::backward(context, conv, gradients);
+        upstream.flat<T>().data(),    is_max ? winners.flat<int32_t>().data() : nullptr,
+        like_input(0, this->kNodes),  like_input(1, this->kPseudo),
+        like_input(2, this->kKernel), like_input(3, this->kRootKernel),
+        like_input(4, this->kBias),   is_activated ? output.flat<T>().data() : nullptr};
+    Backend::backward(context, conv, finish, gradients, this->read_plan(context));
   }
 
-  bool for_nodes_, for_pseudo_, for_kernel_;
+  std::vector<bool> wanted_;  // By output.
 };
 
 // A macro, because TensorFlow's registration is one.
-#define KERAS_GDL_REGISTER_KERNELS(DEVICE, Backend, T)                      \
-  REGISTER_KERNEL_BUILDER(Name("KerasGdlSplineConv")                        \
-                              .Device(DEVICE)                               \
-                              .TypeConstraint<T>("T")                       \
-                              .HostMemory("num_targets"),                   \
-                          ForwardKernel<Backend, T>);                       \
-  REGISTER_KERNEL_BUILDER(                                                  \
-      Name("KerasGdlSplineConvGrad").Device(DEVICE).TypeConstraint<T>("T"), \
-      BackwardKernel<Backend, T>)
+#define KERAS_GDL_REGISTER_KERNELS(DEVICE, Backend, T)    \
+  REGISTER_KERNEL_BUILDER(Name("KerasGdlSplineConv")      \
+                              .Device(DEVICE)             \
+                              .TypeConstraint<T>("T")     \
+                              .HostMemory("plan")         \
+                              .HostMemory("num_targets"), \
+                          ForwardKernel<Backend, T>);     \
+  REGISTER_KERNEL_BUILDER(Name("KerasGdlSplineConvGrad")  \
+                              .Device(DEVICE)             \
+                              .TypeConstraint<T>("T")     \
+                              .HostMemory("plan"),        \
+                          BackwardKernel<Backend, T>)
 
 }  // namespace keras_gdl
 

@@ -1,4 +1,4 @@
-// The ops' signatures. keras_gdl/ops/spline/native.py is their only caller.
+// The ops' signatures. keras_gdl/ops/spline/native.py and plan.py call them.
 
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/shape_inference.h"
@@ -15,7 +15,7 @@ absl::Status forward_shapes(InferenceContext* context) {
   DimensionHandle targets;
   TF_RETURN_IF_ERROR(context->WithRank(context->input(0), 3, &nodes));
   TF_RETURN_IF_ERROR(context->WithRank(context->input(3), 3, &kernel));
-  TF_RETURN_IF_ERROR(context->MakeDimForScalarInput(4, &targets));
+  TF_RETURN_IF_ERROR(context->MakeDimForScalarInput(7, &targets));
   context->set_output(0, context->MakeShape({context->Dim(nodes, 0), targets,
                                              context->Dim(kernel, 2)}));
   context->set_output(1, context->UnknownShape());
@@ -23,8 +23,11 @@ absl::Status forward_shapes(InferenceContext* context) {
 }
 
 absl::Status backward_shapes(InferenceContext* context) {
-  const std::pair<const char*, int> inputs[] = {
-      {"for_nodes", 0}, {"for_pseudo", 2}, {"for_kernel", 3}};
+  const std::pair<const char*, int> inputs[] = {{"for_nodes", 0},
+                                                {"for_pseudo", 2},
+                                                {"for_kernel", 3},
+                                                {"for_root_kernel", 4},
+                                                {"for_bias", 5}};
   int output = 0;
   for (const auto& [flag, input] : inputs) {
     bool wanted;
@@ -34,12 +37,35 @@ absl::Status backward_shapes(InferenceContext* context) {
   return absl::OkStatus();
 }
 
-// `winners` is empty unless the aggregation is max.
+// With `remember`, the op keeps its last plan for as long as the inputs stay the same.
+REGISTER_OP("KerasGdlSplinePlan")
+    .Input("edges: int64")
+    .Input("pseudo: T")
+    .Input("num_sources: int64")
+    .Input("num_targets: int64")
+    .Output("plan: uint8")
+    .Attr("T: {float, double}")
+    .Attr("kernel_size: list(int)")
+    .Attr("degree: int")
+    .Attr("closed: list(bool)")
+    .Attr("aggregation: {'sum', 'mean', 'max'}")
+    .Attr("backward: bool")
+    .Attr("remember: bool")
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(0, context->Vector(InferenceContext::kUnknownDim));
+      return absl::OkStatus();
+    });
+
+// `root_kernel`, `bias` and `plan` are missing where their shape is [0]. The roots are
+// the nodes. `winners` is empty unless the aggregation is max.
 REGISTER_OP("KerasGdlSplineConv")
     .Input("nodes: T")
     .Input("edges: int64")
     .Input("pseudo: T")
     .Input("kernel: T")
+    .Input("root_kernel: T")
+    .Input("bias: T")
+    .Input("plan: uint8")
     .Input("num_targets: int64")
     .Output("output: T")
     .Output("winners: int32")
@@ -48,27 +74,37 @@ REGISTER_OP("KerasGdlSplineConv")
     .Attr("degree: int")
     .Attr("closed: list(bool)")
     .Attr("aggregation: {'sum', 'mean', 'max'}")
+    .Attr("activation: {'linear', 'relu', 'elu'} = 'linear'")
     .SetShapeFn(forward_shapes);
 
-// A gradient that isn't asked for is empty.
+// A gradient that isn't asked for is empty. Only an activation needs `output`.
 REGISTER_OP("KerasGdlSplineConvGrad")
     .Input("nodes: T")
     .Input("edges: int64")
     .Input("pseudo: T")
     .Input("kernel: T")
+    .Input("root_kernel: T")
+    .Input("bias: T")
+    .Input("plan: uint8")
     .Input("upstream: T")
     .Input("winners: int32")
+    .Input("output: T")
     .Output("nodes_gradient: T")
     .Output("pseudo_gradient: T")
     .Output("kernel_gradient: T")
+    .Output("root_kernel_gradient: T")
+    .Output("bias_gradient: T")
     .Attr("T: {float, double}")
     .Attr("kernel_size: list(int)")
     .Attr("degree: int")
     .Attr("closed: list(bool)")
     .Attr("aggregation: {'sum', 'mean', 'max'}")
+    .Attr("activation: {'linear', 'relu', 'elu'} = 'linear'")
     .Attr("for_nodes: bool")
     .Attr("for_pseudo: bool")
     .Attr("for_kernel: bool")
+    .Attr("for_root_kernel: bool")
+    .Attr("for_bias: bool")
     .SetShapeFn(backward_shapes);
 
 }  // namespace

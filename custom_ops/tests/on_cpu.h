@@ -24,8 +24,8 @@ Results<T> solve_on_cpu(const Problem<T>& problem, int thread_count,
                              }};
   Results<T> results(problem.shape);
   int32_t* winners = results.winners.empty() ? nullptr : results.winners.data();
-  cpu::forward<T>(problem.convolution(), {results.output.data(), winners}, threads);
-  cpu::backward<T>(problem.convolution(),
+  cpu::forward<T>(problem.convolution(), {}, {results.output.data(), winners}, threads);
+  cpu::backward<T>(problem.convolution(), {},
                    {problem.upstream.data(), given_winners ? given_winners : winners,
                     results.nodes.data(), results.pseudo.data(), results.kernel.data()},
                    threads);

@@ -1,54 +1,84 @@
 """SplineConv on the custom op, and the op's gradients."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from keras_gdl.native import library
-from keras_gdl.ops.spline import portable
+from keras_gdl.ops.spline import plan, portable
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.spline.problem import Problem
 from keras_gdl.ops.tensors import size_of
 
 # Where the differentiable inputs stand, in both ops.
-_INPUTS = {"nodes": 0, "pseudo": 2, "kernel": 3}
+_INPUTS = {"nodes": 0, "pseudo": 2, "kernel": 3, "root_kernel": 4, "bias": 5}
+_PLAN, _UPSTREAM = 6, 7
 
 
 def convolve(problem: Problem) -> tf.Tensor:
-    spline = problem.spline
-    aggregated = library.load().keras_gdl_spline_conv(
-        *problem[:4],
-        num_targets=problem.num_targets,
-        kernel_size=spline.kernel_size,
-        degree=spline.degree,
-        closed=spline.closed,
-        aggregation=problem.aggregation,
-    )[0]
-    return problem.finish(aggregated)
+    # A graph is placed after it is traced, and the CUDA kernels only aggregate.
+    on_cpu = not tf.config.list_logical_devices("GPU")
+    is_fused = on_cpu and (problem.roots is None or problem.roots is problem.nodes)
+    posed = problem if is_fused else Problem(*problem[:7])
+    missing = tf.zeros([0], problem.nodes.dtype)
+    output, _ = library.load().keras_gdl_spline_conv(
+        *posed[:4],
+        root_kernel=missing if posed.root_kernel is None else posed.root_kernel,
+        bias=missing if posed.bias is None else posed.bias,
+        plan=plan.shared_plan(posed, backward=False) if on_cpu else plan.no_plan(),
+        num_targets=posed.num_targets,
+        activation=posed.activation,
+        **posed.attributes(),
+    )
+    return output if is_fused else problem.finish(output)
 
 
-def _attributes(op: tf.Operation) -> dict[str, Any]:
-    names = ("kernel_size", "degree", "closed", "aggregation")
-    return {name: op.get_attr(name) for name in names}
+def _problem_of(op: tf.Operation, upstream: tf.Tensor) -> Problem:
+    nodes, edges, pseudo, kernel, *terms = op.inputs[:_PLAN]
+    root_kernel, bias = (None if _is_missing(term) else term for term in terms)
+    sizes, degree, closed = map(op.get_attr, ("kernel_size", "degree", "closed"))
+    return Problem(
+        *(nodes, edges, pseudo, kernel),
+        size_of(tf.ensure_shape(upstream, [None] * 3), 1),
+        Spline(tuple(sizes), degree, tuple(closed)),
+        tf.compat.as_str(op.get_attr("aggregation")),
+        *(nodes, root_kernel, bias),
+        tf.compat.as_str(op.get_attr("activation")),
+    )
+
+
+def _is_missing(tensor: tf.Tensor) -> bool:
+    return bool(tensor.shape == [0])
 
 
 @tf.RegisterGradient("KerasGdlSplineConv")
 def _first_derivatives(
     op: tf.Operation, upstream: tf.Tensor, _: None
 ) -> list[tf.Tensor | None]:
+    problem = _problem_of(op, upstream := tf.convert_to_tensor(upstream))
     unwatched = getattr(op, "skip_input_indices", None) or ()
+    needed = [
+        name
+        for name, index in _INPUTS.items()
+        if index not in unwatched and getattr(problem, name) is not None
+    ]
+    reverse = op.inputs[_PLAN]
+    if not _is_missing(reverse):
+        reverse = plan.shared_plan(problem, backward=True)
+    output, winners = op.outputs
+    if problem.activation == "linear":
+        output = tf.zeros([0], output.dtype)  # So that it can be freed.
+
     gradients: list[tf.Tensor | None] = [None] * len(op.inputs)
-    # The first two share their work. The third is an op of its own, so that a graph
-    # which doesn't use it drops it.
-    for group in (("nodes", "kernel"), ("pseudo",)):
-        wanted = [name for name in group if _INPUTS[name] not in unwatched]
+    # The gradient for `pseudo` is an op of its own, so that a graph which doesn't use
+    # it drops it. The others share their work.
+    for is_pseudo in (False, True):
+        wanted = [name for name in needed if (name == "pseudo") == is_pseudo]
         if not wanted:
             continue
         results = library.load().keras_gdl_spline_conv_grad(
-            *op.inputs[:4],
-            upstream=upstream,
-            winners=op.outputs[1],
-            **_attributes(op),
+            *op.inputs[:_PLAN],
+            *(reverse, upstream, winners, output),
+            activation=problem.activation,
+            **problem.attributes(),
             **{f"for_{name}": name in wanted for name in _INPUTS},
         )
         for name in wanted:
@@ -61,27 +91,29 @@ def _second_derivatives(
     op: tf.Operation, *cotangents: tf.Tensor | None
 ) -> list[tf.Tensor | None]:
     """Differentiates the portable path's gradients, which are the same function."""
-    nodes, edges, pseudo, kernel, upstream, _ = op.inputs
-    sizes, degree, closed, aggregation = _attributes(op).values()
-    problem = Problem(
-        *(nodes, edges, pseudo, kernel, size_of(upstream, 1)),
-        Spline(tuple(sizes), degree, tuple(closed)),
-        tf.compat.as_str(aggregation),
-    )
+    problem = _problem_of(op, op.inputs[_UPSTREAM])
+    # Copies, as one tensor may be several inputs, each of which gets its own share.
+    copies = {
+        name: tf.identity(tensor)
+        for name in _INPUTS
+        if (tensor := getattr(problem, name)) is not None
+    }
+    problem = problem._replace(**copies, roots=copies["nodes"])
+    variables = {_INPUTS[name]: copy for name, copy in copies.items()}
+    variables[_UPSTREAM] = tf.identity(op.inputs[_UPSTREAM])
     used = [
-        (op.inputs[index], cotangent)
-        for (name, index), cotangent in zip(_INPUTS.items(), cotangents, strict=True)
+        (copies[name], cotangent)
+        for name, cotangent in zip(_INPUTS, cotangents, strict=True)
         if op.get_attr(f"for_{name}") and cotangent is not None
     ]
-    variables = [nodes, pseudo, kernel, upstream]
     with tf.GradientTape() as outer:
         outer.watch(variables)
         with tf.GradientTape() as inner:
             inner.watch(variables)
             output = portable.convolve(problem)
-        first = inner.gradient(output, [tensor for tensor, _ in used], upstream)
+        first = inner.gradient(output, [x for x, _ in used], variables[_UPSTREAM])
         total = tf.add_n(
             [tf.reduce_sum(g * c) for g, (_, c) in zip(first, used, strict=True)]
         )
-    for_nodes, *others = outer.gradient(total, variables, unconnected_gradients="zero")
-    return [for_nodes, None, *others, None]
+    results = outer.gradient(total, variables, unconnected_gradients="zero")
+    return [results.get(index) for index in range(len(op.inputs))]

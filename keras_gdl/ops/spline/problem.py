@@ -1,6 +1,7 @@
 """One SplineConv, as each implementation receives it."""
 
-from typing import NamedTuple
+import dataclasses
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -28,6 +29,10 @@ class Problem(NamedTuple):
     root_kernel: tf.Tensor | None = None  # [C, Cout]
     bias: tf.Tensor | None = None  # [Cout]
     activation: str = "linear"
+
+    def attributes(self) -> dict[str, Any]:
+        """Those that the native op and its plan share."""
+        return {**dataclasses.asdict(self.spline), "aggregation": self.aggregation}
 
     def guard(self, tensor: tf.Tensor) -> tf.Tensor:
         """Returns `tensor` after the checks that only the running graph can make."""

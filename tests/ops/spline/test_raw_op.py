@@ -11,6 +11,10 @@ SHARED = {
     "edges": np.array([[0, 1]]),
     "pseudo": np.ones((1, 1), "float32"),
     "kernel": np.ones((3, 1, 1), "float32"),
+    "root_kernel": np.ones((1, 1), "float32"),
+    "bias": np.ones(1, "float32"),
+    "plan": np.zeros(0, "uint8"),
+    "activation": "relu",
     "kernel_size": [3],
     "degree": 1,
     "closed": [False],
@@ -21,7 +25,9 @@ BACKWARD = {
     **SHARED,
     "upstream": np.ones((1, 2, 1), "float32"),
     "winners": np.zeros((1, 2, 1), "int32"),
+    "output": np.ones((1, 2, 1), "float32"),
     **dict.fromkeys(["for_nodes", "for_pseudo", "for_kernel"], True),
+    **dict.fromkeys(["for_root_kernel", "for_bias"], True),
 }
 FAULTS = [
     ({"nodes": np.ones((2, 1), "float32")}, "`nodes`"),
@@ -32,6 +38,9 @@ FAULTS = [
     ({"pseudo": np.ones((1, 2), "float32")}, "`pseudo`"),
     ({"kernel": np.ones((2, 1, 1), "float32")}, "`kernel`"),
     ({"kernel": np.ones((3, 2, 1), "float32")}, "`kernel`"),
+    ({"root_kernel": np.ones((2, 1), "float32")}, "`root_kernel`"),
+    ({"nodes": np.ones((1, 3, 1), "float32")}, "`roots`"),
+    ({"bias": np.ones(2, "float32")}, "`bias`"),
     ({"kernel_size": [1]}, "above `degree`"),
     ({"kernel_size": [0], "closed": [True]}, "positive"),
     ({"kernel_size": [3] * 6, "closed": [True] * 6}, "1 to 5 axes"),
@@ -63,6 +72,7 @@ def test_the_forward_op_checks_its_inputs(change, message):
         ({"upstream": np.ones((2, 2, 1), "float32")}, "`upstream`"),
         ({"upstream": np.ones((2,), "float32")}, "`upstream`"),
         ({"winners": np.zeros((0,), "int32")}, "`winners`"),
+        ({"output": np.zeros((0,), "float32")}, "`output`"),
     ],
 )
 def test_the_backward_op_checks_its_inputs(change, message):
@@ -72,5 +82,23 @@ def test_the_backward_op_checks_its_inputs(change, message):
 
 def test_winners_are_never_used_as_indices():
     arguments = {**BACKWARD, "winners": np.full((1, 2, 1), 2**31 - 1, "int32")}
-    for gradient in library.load().keras_gdl_spline_conv_grad(**arguments):
-        assert not np.any(gradient)
+    gradients = library.load().keras_gdl_spline_conv_grad(**arguments)
+    assert not np.any(gradients.kernel_gradient)
+    assert not np.any(gradients.pseudo_gradient)
+
+
+def test_bytes_that_are_no_plan_for_this_problem_are_ignored():
+    ops = library.load()
+    names = ("edges", "pseudo", "kernel_size", "degree", "closed", "aggregation")
+    shared = {name: SHARED[name] for name in names}
+    options = {"num_targets": 2, "backward": False, "remember": False}
+    right = ops.keras_gdl_spline_plan(**shared, num_sources=2, **options)
+    other = {**shared, "edges": np.array([[4000, 1]]), "num_sources": 4001}
+    for plan in [
+        right,
+        right[:-64],
+        ops.keras_gdl_spline_plan(**other, **options),
+        np.random.default_rng(0).integers(256, size=right.shape, dtype="uint8"),
+    ]:
+        output, _ = ops.keras_gdl_spline_conv(**{**FORWARD, "plan": plan})
+        assert output.numpy().ravel().tolist() == [2, 3]

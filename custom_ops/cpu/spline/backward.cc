@@ -1,0 +1,171 @@
+// The backward pass: through the activation, then along one of the routes.
+
+#include <cstring>
+
+#include "custom_ops/cpu/spline/passes.h"
+#include "custom_ops/cpu/spline/tile_reader.h"
+
+namespace keras_gdl::cpu {
+namespace {
+
+// The activation's slope follows from its result.
+template <typename T>
+void undo_activation(Activation activation, const T* upstream, const T* output,
+                     int channels, T* __restrict to) {
+  if (activation == Activation::kLinear) {
+    std::copy_n(upstream, channels, to);
+  } else if (activation == Activation::kRelu) {
+    for (int c = 0; c < channels; ++c) to[c] = upstream[c] * T(output[c] > 0);
+  } else {
+    for (int c = 0; c < channels; ++c) {
+      to[c] = upstream[c] * (1 + (output[c] < 0 ? output[c] : 0));
+    }
+  }
+}
+
+// The gradient before the activation, with the winners behind each row's values. Its
+// sum over the rows is the bias's gradient.
+template <typename T>
+Features<T> prepare_upstream(const Convolution<T>& conv, Activation activation,
+                             const Gradients<T>& gradients, Buffer<T>& storage,
+                             const Threads& threads) {
+  using Integer = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
+  const int channels = conv.out_channels, width = padded<T>(channels);
+  const bool is_max = conv.aggregation == Aggregation::kMax;
+  const bool copies = is_max || activation != Activation::kLinear || width != channels;
+  const int stride = is_max ? 2 * width + kLine<T> : width;
+  const RowJobs jobs(int64_t(conv.signals) * conv.targets, width);
+  T* copy = storage.reserve(copies ? jobs.rows * stride : 0);
+  const T* values = copies ? copy : gradients.upstream;
+  Buffer<T> sums(gradients.bias ? jobs.count() * width : 0);
+
+  const auto write_row = [&](int64_t row) {
+    T* to = copy + row * stride;
+    const int64_t at = row * channels;
+    const T* output = gradients.output ? gradients.output + at : nullptr;
+    undo_activation(activation, gradients.upstream + at, output, channels, to);
+    std::fill(to + channels, to + width, T(0));
+    for (int c = 0; is_max && c < width; ++c) {
+      const Integer winner = c < channels ? gradients.winners[at + c] : -1;
+      std::memcpy(to + width + c, &winner, sizeof winner);
+    }
+  };
+  run_jobs(threads, copies || gradients.bias ? jobs.count() : 0, [&] {
+    return [&](int64_t job) {
+      T* __restrict sum = gradients.bias ? &sums[job * width] : nullptr;
+      if (sum) std::fill_n(sum, width, T(0));
+      for (int64_t row = jobs.first(job); row < jobs.first(job + 1); ++row) {
+        if (copies) write_row(row);
+        for (int c = 0; sum && c < width; ++c) sum[c] += values[row * stride + c];
+      }
+    };
+  });
+  if (gradients.bias) {
+    for (int64_t apart = 1; apart < jobs.count(); apart *= 2) {
+      for (int64_t job = 0; job + apart < jobs.count(); job += 2 * apart) {
+        for (int c = 0; c < width; ++c) {
+          sums[job * width + c] += sums[(job + apart) * width + c];
+        }
+      }
+    }
+    for (int c = 0; c < channels; ++c) gradients.bias[c] = jobs.count() ? sums[c] : 0;
+  }
+  return {values, conv.targets, stride, is_max ? width : 0};
+}
+
+// The gradient for the joined products. A job owns one bucket's rows for one signal.
+template <typename T>
+Buffer<T> gather_joined(const Convolution<T>& conv, PlanView<T> plan,
+                        const JoinedKernel<T>& kernel, const Features<T>& upstream,
+                        const Threads& threads) {
+  const int64_t width = kernel.columns;
+  Buffer<T> result(int64_t(conv.signals) * conv.sources * width);
+  run_jobs(threads, int64_t(plan.buckets()) * conv.signals, [&] {
+    return [&, reader = TileReader<T>(plan), table = NeighbourTable<T>(upstream),
+            multiplier = Multiplier<T>()](int64_t job) mutable {
+      const int bucket = int(job / conv.signals), signal = int(job % conv.signals);
+      const Range sources = plan.owners(bucket), tiles = plan.tiles(bucket);
+      T* rows = &result[(int64_t(signal) * conv.sources + sources.first) * width];
+      std::fill_n(rows, sources.size() * width, T(0));
+      for (int row = 0; kernel.has_root && row < sources.size(); ++row) {
+        std::copy_n(upstream.row(signal, sources.first + row), kernel.stride,
+                    rows + (row + 1) * width - kernel.stride);
+      }
+      for (int index = tiles.first; index < tiles.last; ++index) {
+        const Tile<T>& tile = reader.read(index);
+        const Neighbours<T> targets = table.of(tile, signal);
+        for (int at = 0; at < tile.blocks; ++at) {
+          const Block<T> block = tile.block(at);
+          T* panel = multiplier.panel(block.rows);
+          for (int column = 0; column < conv.out_channels; column += kPanel<T>) {
+            const Range columns = panel_at<T>(column, conv.out_channels);
+            microkernels<T>().gather(block, targets, columns, panel);
+            add_to_owners(block, panel, columns.size(),
+                          rows + tile.point(at) * kernel.stride + column, width);
+          }
+        }
+      }
+    };
+  });
+  return result;
+}
+
+// After the gather, the joined kernel is to the nodes what a root kernel is.
+template <typename T>
+void backward_joined(const Convolution<T>& conv, const Finish<T>& finish,
+                     PlanView<T> plan, const Features<T>& upstream,
+                     const Gradients<T>& gradients, const Threads& threads) {
+  const JoinedKernel<T> kernel(conv, finish);
+  const Buffer<T> gathered = gather_joined(conv, plan, kernel, upstream, threads);
+  const bool for_weights = gradients.kernel || gradients.root_kernel;
+  const Buffer<T> joined(for_weights ? int64_t(conv.in_channels) * kernel.columns : 0);
+  multiply_backward<T>({conv,
+                        nullptr,
+                        {gathered.data(), conv.sources, kernel.columns},
+                        kernel.columns,
+                        nullptr,
+                        kernel.values.data(),
+                        gradients.nodes,
+                        nullptr,
+                        joined.data()},
+                       threads);
+  kernel.for_each_row(
+      conv, gradients.kernel, gradients.root_kernel,
+      [&](int64_t at, T* row) { std::copy_n(&joined[at], conv.out_channels, row); });
+}
+
+}  // namespace
+
+template <typename T>
+void backward(const Convolution<T>& conv, const Finish<T>& finish,
+              const Gradients<T>& gradients, const Threads& threads, PlanBytes given) {
+  Buffer<char> plan_storage;
+  const PlanView<T> plan =
+      find_plan(conv, Pass::kBackward, given, plan_storage, threads);
+  Buffer<T> storage;
+  const Features<T> upstream =
+      prepare_upstream(conv, finish.activation, gradients, storage, threads);
+  if (conv.in_channels == 0 || conv.out_channels == 0) {
+    fill(threads, gradients.nodes, conv.nodes_size(), T(0));
+    fill(threads, gradients.pseudo, conv.pseudo_size(), T(0));
+    return;
+  }
+  if (gradients.pseudo) {
+    differentiate_pseudo(conv, plan, upstream, gradients.pseudo, threads);
+  }
+  if (!gradients.nodes && !gradients.kernel && !gradients.root_kernel) return;
+  if (is_joined<T>(conv)) {
+    return backward_joined(conv, finish, plan, upstream, gradients, threads);
+  }
+  multiply_backward<T>(
+      {conv, &plan, upstream, conv.out_channels, conv.kernel, finish.root_kernel,
+       gradients.nodes, gradients.kernel, gradients.root_kernel},
+      threads);
+}
+
+template void backward(const Convolution<float>&, const Finish<float>&,
+                       const Gradients<float>&, const Threads&, PlanBytes);
+template void backward(const Convolution<double>&, const Finish<double>&,
+                       const Gradients<double>&, const Threads&, PlanBytes);
+
+}  // namespace keras_gdl::cpu

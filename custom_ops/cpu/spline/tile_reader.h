@@ -1,0 +1,78 @@
+// Gives one thread a plan's tiles, and expands those that aren't stored.
+
+#ifndef KERAS_GDL_CPU_SPLINE_TILE_READER_H_
+#define KERAS_GDL_CPU_SPLINE_TILE_READER_H_
+
+#include <cstdint>
+#include <type_traits>
+#include <vector>
+
+#include "custom_ops/cpu/spline/plan_view.h"
+
+namespace keras_gdl::cpu {
+
+// Calls `function` with the number of axes as a compile-time constant.
+template <int Most = kMaxDimensions, typename Function>
+void with_dimensions(const Spline& spline, const Function& function) {
+  if constexpr (Most > 1) {
+    if (spline.dimensions < Most) return with_dimensions<Most - 1>(spline, function);
+  }
+  function(std::integral_constant<int, Most>());
+}
+
+template <typename T>
+class TileReader {
+ public:
+  // What stands in an entry: its weight, or the number of its term.
+  enum Content { kWeights, kTerms };
+
+  explicit TileReader(PlanView<T> plan, Content content = kWeights)
+      : plan_(plan), spline_(plan.geometry().spline), content_(content) {}
+
+  // The result lasts until the next call.
+  const Tile<T>& read(int index);
+
+ private:
+  // The edges of one knot cell have neighbouring slots. With one term of the basis,
+  // they make a span of entries that all belong to one control point.
+  struct Span {
+    int32_t first_slot, last_slot, term;
+  };
+
+  void locate_edges(int index);
+  void assign_slots(int index);
+  void evaluate_basis();
+  void find_spans();
+  void add_block(int point, const int32_t* first_span, const int32_t* last_span);
+  void sort_rows(int rows);
+  void sort_by_key(int count, int range);
+
+  PlanView<T> plan_;
+  Spline spline_;
+  Content content_;
+  int current_ = -1;
+  Tile<T> tile_{};
+
+  // The tile's arrays.
+  Buffer<T> weights_;
+  Buffer<int32_t> neighbours_, indices_, lengths_;
+  Buffer<BlockHeader> headers_;
+  Buffer<uint16_t> owners_, slots_;
+
+  // A lane is an owner with at most kMaxRowEdges of its edges: one row of any block.
+  Buffer<uint16_t> lanes_;  // By slot.
+  uint16_t lane_owners_[kMaxBlockRows];
+  int32_t lane_counts_[kMaxBlockRows] = {};  // Zeros between blocks.
+  int32_t lane_cursors_[kMaxBlockRows];
+  uint16_t used_lanes_[kMaxBlockRows + 1], sorted_lanes_[kMaxBlockRows];
+
+  Buffer<T> fractions_;  // [axes, edges], by record
+  Buffer<T> places_;     // One axis of them, by slot.
+  Buffer<T> basis_;      // [terms, edges]
+  std::vector<Span> spans_;
+  Buffer<int32_t> keys_, order_, spare_;
+};
+
+}  // namespace keras_gdl::cpu
+
+#endif  // KERAS_GDL_CPU_SPLINE_TILE_READER_H_

@@ -1,0 +1,114 @@
+// The microkernels that follow a block's entries.
+
+#ifndef KERAS_GDL_CPU_SPLINE_VECTOR_ENTRIES_H_
+#define KERAS_GDL_CPU_SPLINE_VECTOR_ENTRIES_H_
+
+#include <algorithm>
+
+#include "custom_ops/cpu/spline/microkernels.h"
+#include "custom_ops/cpu/spline/vectors.h"
+
+namespace keras_gdl::cpu {
+namespace {
+
+// Zeroes the values that another edge has won, NaN included.
+template <typename T>
+Vector<T> load_won(const T* from, int winners, int32_t edge) {
+  const auto won = load_as<Integers<T>>(from + winners) == Integer<T>(edge);
+  return won ? load(from) : Vector<T>{};
+}
+
+template <int Vectors, bool Masked, typename T>
+[[gnu::noinline]] void gather_group(const Block<T>& block, const Neighbours<T> from,
+                                    int64_t column, T* panel) {
+  const T* weights = block.weights;
+  const uint16_t* slots = block.slots;
+  const int slices = int(divide_up(block.rows, kSliceRows));
+  for (int slice = 0; slice < slices; ++slice, panel += kSliceRows * kPanel<T>) {
+    Vector<T> sums[kSliceRows][Vectors];
+    KERAS_GDL_UNROLL for (int r = 0; r < kSliceRows; ++r) {
+      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
+    }
+    const uint16_t* end = slots + block.lengths[slice] * kSliceRows;
+    do {
+      KERAS_GDL_UNROLL for (int r = 0; r < kSliceRows; ++r) {
+        const T* row = from.rows[slots[r]] + column;
+        KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+          const T* at = row + v * kLanes<T>;
+          sums[r][v] +=
+              weights[r] *
+              (Masked ? load_won(at, from.winners, from.edges[slots[r]]) : load(at));
+        }
+      }
+      weights += kSliceRows;
+    } while ((slots += kSliceRows) != end);
+    KERAS_GDL_UNROLL for (int r = 0; r < kSliceRows; ++r) {
+      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+        store(panel + r * kPanel<T> + v * kLanes<T>, sums[r][v]);
+      }
+    }
+  }
+}
+
+template <typename T>
+void gather(const Block<T>& block, const Neighbours<T>& from, Range columns, T* panel) {
+  for_column_groups<T>(columns.size(), [&](int at, auto vectors) {
+    const auto group =
+        from.winners ? gather_group<vectors, true, T> : gather_group<vectors, false, T>;
+    group(block, from, columns.first + at, panel + at);
+  });
+}
+
+// Calls visit(row, slot, weight) for each entry, and for some of the padding.
+template <typename T, typename Visit>
+void for_each_entry(const Block<T>& block, const Visit& visit) {
+  int entry = 0;
+  for (int first = 0; first < block.rows; first += kSliceRows) {
+    const int rows = std::min(kSliceRows, block.rows - first);
+    for (int step = block.lengths[first / kSliceRows]; step > 0; --step) {
+      for (int r = 0; r < rows; ++r) {
+        visit(first + r, block.slots[entry + r], block.weights[entry + r]);
+      }
+      entry += kSliceRows;
+    }
+  }
+}
+
+template <typename T>
+void scatter(const Block<T>& block, const T* from, int columns, int stride, T* to) {
+  for_column_groups<T>(columns, [&](int column, auto vectors) {
+    for_each_entry(block, [=](int row, int slot, T weight) {
+      const T* product = from + row * stride + column;
+      T* message = to + slot * stride + column;
+      for (int c = 0; c < vectors * kLanes<T>; c += kLanes<T>) {
+        store(message + c, load(message + c) + weight * load(product + c));
+      }
+    });
+  });
+}
+
+template <typename T>
+void dot(const Block<T>& block, const T* from, int stride, const Neighbours<T>& with,
+         Range columns, int terms, T* by_term) {
+  for_each_entry(block, [=](int row, int slot, T term) {
+    const T *left = from + row * stride, *right = with.rows[slot] + columns.first;
+    Vector<T> sum{};
+    for (int c = 0; c < columns.size(); c += kLanes<T>) {
+      sum += load(left + c) * (with.winners
+                                   ? load_won(right + c, with.winners, with.edges[slot])
+                                   : load(right + c));
+    }
+    T lanes[kLanes<T>];
+    store(lanes, sum);
+    KERAS_GDL_UNROLL for (int half = kLanes<T> / 2; half > 0; half /= 2) {
+      for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+    }
+    by_term[slot * terms + int(term)] += lanes[0];
+  });
+}
+
+}  // namespace
+
+}  // namespace keras_gdl::cpu
+
+#endif  // KERAS_GDL_CPU_SPLINE_VECTOR_ENTRIES_H_

@@ -1,0 +1,102 @@
+// The microkernels that work value by value, and the table of all of one width.
+
+#ifndef KERAS_GDL_CPU_SPLINE_VECTOR_KERNELS_H_
+#define KERAS_GDL_CPU_SPLINE_VECTOR_KERNELS_H_
+
+#include "custom_ops/cpu/spline/microkernels.h"
+#include "custom_ops/cpu/spline/vector_entries.h"
+#include "custom_ops/cpu/spline/vector_products.h"
+#include "custom_ops/cpu/spline/vectors.h"
+
+namespace keras_gdl::cpu {
+
+extern const VectorWidth kAvx2, kAvx512;
+
+namespace {
+
+template <typename T>
+void locate_all(const Spline& spline, int axis, int stride, int edges, T* places,
+                int32_t* keys) {
+  for (int edge = 0; edge < edges; edge += kLanes<T>) {
+    Vector<T> place = load_some(places + edge, edges - edge);
+    const Vector<T> cell =
+        find_cell<T>(spline, axis, place, [](Vector<T> x) { return floor<T>(x); });
+    store_some(places + edge, place, edges - edge);
+    const Indices<T> key = load_as<Indices<T>>(keys + edge) +
+                           __builtin_convertvector(cell, Indices<T>) * stride;
+    std::memcpy(keys + edge, &key, sizeof key);
+  }
+}
+
+template <typename T>
+void extend_basis(int degree, int edges, const T* places, int terms, T* basis) {
+  for (int edge = 0; edge < edges; edge += kLanes<T>) {
+    Vector<T> pieces[kMaxDegree + 1];
+    evaluate_pieces<T>(degree, load_some(places + edge, edges - edge), pieces);
+    for (int term = 0; term < terms; ++term) {
+      const Vector<T> so_far = load_some(basis + term * edges + edge, edges - edge);
+      for (int piece = 0; piece <= degree; ++piece) {
+        store_some(basis + (piece * terms + term) * edges + edge,
+                   so_far * pieces[piece], edges - edge);
+      }
+    }
+  }
+}
+
+template <typename T>
+void copy(Rows<const T> from, int rows, Range columns, T* panel) {
+  const int count = columns.size();
+  for (int r = 0; r < rows; ++r, panel += kPanel<T>) {
+    const T* row = from.first + from.order[r] * from.stride + columns.first;
+    for (int c = 0; c < count; c += kLanes<T>) {
+      store(panel + c, load_some(row + c, count - c));
+    }
+  }
+}
+
+template <typename T>
+void compete(const T* __restrict message, int32_t edge, int columns,
+             T* __restrict values, int32_t* __restrict winners) {
+  for (int c = 0; c < columns; ++c) {
+    const T value = message[c], best = values[c];
+    const int32_t winner = winners[c];
+    const bool wins = beats(value, edge, best, winner);
+    values[c] = wins ? value : best;
+    winners[c] = wins ? edge : winner;
+  }
+}
+
+// NaN passes through every activation.
+template <typename T>
+void activate(Piece<const T> sums, const T* bias, Activation activation, T* to,
+              int64_t stride) {
+  for (int r = 0; r < sums.rows; ++r, sums.first += sums.stride, to += stride) {
+    for (int c = 0; c < sums.columns; c += kLanes<T>) {
+      Vector<T> x = load(sums.first + c);
+      if (bias) x += load_some(bias + c, sums.columns - c);
+      const Vector<T> zero{};
+      if (activation == Activation::kRelu) x = x < zero ? zero : x;
+      if (activation == Activation::kElu) {
+        x = x < zero ? expm1_of_negative<T>(x < zero ? x : zero) : x;
+      }
+      store_some(to + c, x, sums.columns - c);
+    }
+  }
+}
+
+template <typename T>
+constexpr Microkernels<T> table(const char* name) {
+  return {name,       locate_all<T>, extend_basis<T>, gather<T>,
+          copy<T>,    multiply<T>,   correlate<T>,    pack<T>,
+          scatter<T>, dot<T>,        compete<T>,      activate<T>};
+}
+
+constexpr VectorWidth this_width(const char* name) {
+  return {table<float>(name), table<double>(name)};
+}
+
+}  // namespace
+
+}  // namespace keras_gdl::cpu
+
+#endif  // KERAS_GDL_CPU_SPLINE_VECTOR_KERNELS_H_

@@ -1,0 +1,238 @@
+// The microkernels of the matrix products. Each keeps a rectangle of sums in registers.
+
+#ifndef KERAS_GDL_CPU_SPLINE_VECTOR_PRODUCTS_H_
+#define KERAS_GDL_CPU_SPLINE_VECTOR_PRODUCTS_H_
+
+#include <algorithm>
+#include <utility>
+
+#include "custom_ops/cpu/spline/microkernels.h"
+#include "custom_ops/cpu/spline/vectors.h"
+
+namespace keras_gdl::cpu {
+namespace {
+
+template <int Vectors>
+constexpr int kRegisterRows = 2 * Vectors <= kMaxVectors ? 2 * kSliceRows : kSliceRows;
+
+// Fetches a piece into the second-level cache, one row at each step.
+template <typename T>
+struct Prefetcher {
+  Piece<const T> piece;
+
+  void step() {
+    if (piece.rows <= 0) return;
+    for (int column = 0; column < piece.columns; column += kLine<T>) {
+      __builtin_prefetch(piece.first + column, 0, 2);
+    }
+    if (--piece.rows) piece.first += piece.stride;
+  }
+};
+
+template <int Height, int Vectors, typename T>
+[[gnu::always_inline]] inline void multiply_rows(const T* panel, int rows,
+                                                 Piece<const T> weights, Rows<T> to,
+                                                 Prefetcher<T>& prefetcher) {
+  constexpr int kRun = 8;
+  Vector<T> sums[Height][Vectors];
+  KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+    KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
+  }
+  const T* from = weights.first;
+  const auto add = [&](int k) __attribute__((always_inline)) {
+    Vector<T> row[Vectors];
+    KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      row[v] = load(from + v * kLanes<T>);
+    }
+    from += weights.stride;
+    KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+      const T factor = panel[r * kPanel<T> + k];
+      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * row[v];
+    }
+  };
+  int left = weights.rows;
+  for (; left >= kRun; left -= kRun) {
+    prefetcher.step();
+    _Pragma("GCC unroll 2") for (int k = 0; k < kRun; ++k) add(k);
+    panel += kRun;
+  }
+  for (; left > 0; --left, ++panel) add(0);
+  KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+    if (r >= rows) break;
+    T* row = to.first + to.order[r] * to.stride;
+    KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      store(row + v * kLanes<T>, load(row + v * kLanes<T>) + sums[r][v]);
+    }
+  }
+}
+
+template <int Vectors, typename T>
+[[gnu::noinline]] void multiply_group(const T* panel, int rows, Piece<const T> weights,
+                                      Rows<T> sums, Prefetcher<T>& shared) {
+  constexpr int kHeight = kRegisterRows<Vectors>;
+  Prefetcher<T> prefetcher = shared;
+  for (; rows > kHeight - kSliceRows; rows -= kHeight) {
+    multiply_rows<kHeight, Vectors>(panel, rows, weights, sums, prefetcher);
+    panel += kHeight * kPanel<T>;
+    sums.order += kHeight;
+  }
+  if constexpr (kHeight > kSliceRows) {
+    if (rows > 0) {
+      multiply_rows<kSliceRows, Vectors>(panel, rows, weights, sums, prefetcher);
+    }
+  }
+  shared = prefetcher;
+}
+
+template <typename T>
+void multiply(const T* panel, int rows, Piece<const T> weights, Rows<T> sums,
+              Piece<const T> next) {
+  Prefetcher<T> prefetcher{next};
+  for_column_groups<T>(weights.columns, [&](int column, auto vectors) {
+    Piece<const T> group = weights;
+    group.first += column;
+    multiply_group<vectors>(panel, rows, group, sums.from_column(column), prefetcher);
+  });
+}
+
+// Rows `first` to `first + Height` of `to`, and as many such bands as still fit.
+template <int Height, int Vectors, typename T>
+[[gnu::noinline]] int correlate_bands(const T* const* left, const T* panel, int rows,
+                                      Piece<T> to, bool adds, int first) {
+  for (; first + Height <= to.rows; first += Height) {
+    T* band = to.first + first * to.stride;
+    Vector<T> sums[Height][Vectors];
+    KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+        sums[r][v] = Vector<T>{};
+        __builtin_prefetch(band + r * to.stride + v * kLanes<T>, 1, 2);
+      }
+    }
+    _Pragma("GCC unroll 2") for (int k = 0; k < rows; ++k) {
+      const T* factors = left[k] + first;
+      Vector<T> row[Vectors];
+      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+        row[v] = load(panel + k * kPanel<T> + v * kLanes<T>);
+      }
+      KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+        KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+          sums[r][v] += factors[r] * row[v];
+        }
+      }
+    }
+    if (to.columns >= Vectors * kLanes<T>) {
+      KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+        KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+          T* at = band + r * to.stride + v * kLanes<T>;
+          store(at, adds ? load(at) + sums[r][v] : sums[r][v]);
+        }
+      }
+      continue;
+    }
+    T spilled[Height][Vectors * kLanes<T>];
+    KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+        store(spilled[r] + v * kLanes<T>, sums[r][v]);
+      }
+    }
+    for (const T* row : spilled) {
+      for (int c = 0; c < to.columns; ++c) band[c] = adds ? band[c] + row[c] : row[c];
+      band += to.stride;
+    }
+  }
+  return first;
+}
+
+template <typename T>
+void correlate(Rows<const T> left, const T* panel, int rows, Piece<T> to, bool adds) {
+  // So many rows of both factors stay in the first-level cache from band to band.
+  constexpr int kMostRows = 64;
+  const int parts = int(divide_up(rows, kMostRows));
+  for (int part = 0; part < parts; ++part, adds = true) {
+    const int first = rows * part / parts, count = rows * (part + 1) / parts - first;
+    const T* starts[kMostRows];
+    for (int k = 0; k < count; ++k) {
+      starts[k] = left.first + left.order[first + k] * left.stride;
+    }
+    for_column_groups<T>(to.columns, [&](int column, auto vectors) {
+      const T* right = panel + first * kPanel<T> + column;
+      const Piece<T> group{to.first + column, to.stride, to.rows, to.columns - column};
+      constexpr int kHeight = kRegisterRows<vectors>;
+      int done =
+          correlate_bands<kHeight, vectors>(starts, right, count, group, adds, 0);
+      if constexpr (kHeight > 8) {
+        done = correlate_bands<8, vectors>(starts, right, count, group, adds, done);
+      }
+      done = correlate_bands<4, vectors>(starts, right, count, group, adds, done);
+      done = correlate_bands<2, vectors>(starts, right, count, group, adds, done);
+      correlate_bands<1, vectors>(starts, right, count, group, adds, done);
+    });
+  }
+}
+
+// The lanes of two vectors' lower or upper halves, in turns.
+template <bool Upper, typename T, int... Lane>
+Vector<T> interleave(Vector<T> a, Vector<T> b, std::integer_sequence<int, Lane...>) {
+  constexpr int kCount = kLanes<T>;
+#ifdef __clang__
+  return __builtin_shufflevector(
+      a, b, (Upper * kCount / 2 + Lane / 2 + Lane % 2 * kCount)...);
+#else
+  return __builtin_shuffle(
+      a, b, Integers<T>{(Upper * kCount / 2 + Lane / 2 + Lane % 2 * kCount)...});
+#endif
+}
+
+// A square of vectors, by log2(kLanes) perfect shuffles.
+template <typename T>
+void transpose(const T* from, int64_t from_stride, T* to, int64_t to_stride) {
+  constexpr int kCount = kLanes<T>, kHalf = kCount / 2;
+  constexpr auto kAll = std::make_integer_sequence<int, kCount>();
+  Vector<T> rows[kCount], mixed[kCount];
+  KERAS_GDL_UNROLL for (int r = 0; r < kCount; ++r) {
+    rows[r] = load(from + r * from_stride);
+  }
+  KERAS_GDL_UNROLL for (int round = 0; 1 << round < kCount; ++round) {
+    KERAS_GDL_UNROLL for (int r = 0; r < kHalf; ++r) {
+      mixed[2 * r] = interleave<false, T>(rows[r], rows[r + kHalf], kAll);
+      mixed[2 * r + 1] = interleave<true, T>(rows[r], rows[r + kHalf], kAll);
+    }
+    KERAS_GDL_UNROLL for (int r = 0; r < kCount; ++r) rows[r] = mixed[r];
+  }
+  KERAS_GDL_UNROLL for (int r = 0; r < kCount; ++r) store(to + r * to_stride, rows[r]);
+}
+
+template <typename T>
+void pack(Piece<const T> from, bool transposes, T* to) {
+  constexpr int kCount = kLanes<T>;
+  const int stride = padded<T>(transposes ? from.rows : from.columns);
+  if (!transposes) {
+    for (int r = 0; r < from.rows; ++r, from.first += from.stride, to += stride) {
+      for (int c = 0; c < stride; c += kCount) {
+        const int count = from.columns - c;
+        store(to + c, count > 0 ? load_some(from.first + c, count) : Vector<T>{});
+      }
+    }
+    return;
+  }
+  for (int r = 0; r < stride; r += kCount) {
+    for (int c = 0; c < from.columns; c += kCount) {
+      if (r + kCount <= from.rows && c + kCount <= from.columns) {
+        transpose(from.first + r * from.stride + c, from.stride, to + c * stride + r,
+                  stride);
+        continue;
+      }
+      for (int j = c; j < std::min(c + kCount, from.columns); ++j) {
+        for (int i = r; i < r + kCount; ++i) {
+          to[j * stride + i] = i < from.rows ? from.first[i * from.stride + j] : 0;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace
+
+}  // namespace keras_gdl::cpu
+
+#endif  // KERAS_GDL_CPU_SPLINE_VECTOR_PRODUCTS_H_
