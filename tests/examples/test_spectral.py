@@ -36,14 +36,18 @@ def test_the_networks_have_the_sizes_in_their_names(name, sizes):
     assert [np.prod(output.shape[1:]) for output in outputs] == sizes
 
 
-def test_a_spectral_network_learns_noisy_patterns(monkeypatch):
-    rng = np.random.default_rng(0)
-    patterns, labels = rng.integers(128, size=(10, 28, 28)), rng.integers(10, size=1500)
-    images = (patterns[labels] + rng.integers(128, size=(1500, 28, 28))).astype("uint8")
+def test_a_spectral_network_tells_waves_from_their_shuffled_pixels(
+    monkeypatch, check_accuracy
+):
+    rng, labels = np.random.default_rng(0), np.arange(1500) % 2
+    phases = rng.normal(0, 0.2, (1500, 2)) @ np.indices((28, 28)).reshape(2, -1)
+    images = 127 + 127 * np.sin(phases + rng.uniform(0, 7, (1500, 1)))
+    images[labels == 1] = rng.permuted(images[labels == 1], axis=1)
+    images = images.reshape(-1, 28, 28).astype("uint8")
     splits = (images[200:], labels[200:]), (images[:200], labels[:200])
     monkeypatch.setattr(gdl.datasets, "load_mnist", lambda: splits)
-    options = argparse.Namespace(validate=False, epochs=5, onnx=None)
-    assert mnist_pixels.error_of("SP1600-q32", 0, options) < 0.1
+    options = argparse.Namespace(validate=False, epochs=10, onnx=None)
+    check_accuracy(1 - mnist_pixels.error_of("SP1600-q32", 0, options))
 
 
 def test_a_digit_is_turned_but_never_mirrored():

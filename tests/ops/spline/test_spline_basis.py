@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose
 from scipy.interpolate import BSpline
 
@@ -24,6 +25,24 @@ def test_the_basis_and_both_paths_match_scipy(degree, kernels):
     identity = np.eye(size)[:, None]
     output = gdl.ops.spline_conv(np.ones((len(u), 1)), loops, u, identity, size, degree)
     assert_allclose(output, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("closed", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_every_implementation_finds_the_same_cell_around_a_knot(kernels, closed, dtype):
+    """At degree 1, the kernel `p²` has the slope `2 p + 1` in cell `p`."""
+    size, cells = 8 - closed, 7
+    knots = (np.arange(cells + 1) / cells).astype(dtype)
+    u = np.concatenate([np.nextafter(knots[1:], 0), knots, np.nextafter(knots[:-1], 1)])
+    expected = np.floor((u % 1 if closed else u) * dtype(cells)).clip(max=cells - 1)
+    kernel = np.arange(size, dtype=dtype) ** 2
+    slopes = (np.roll(kernel, -1) - kernel)[expected.astype(int)] * cells
+    pseudo, loops = tf.constant(u), np.arange(len(u)).repeat(2).reshape(-1, 2)
+    with tf.GradientTape() as tape:
+        tape.watch(pseudo)
+        arguments = np.ones((len(u), 1), dtype), loops, pseudo, kernel[:, None, None]
+        output = gdl.ops.spline_conv(*arguments, size, closed=closed)
+    assert_allclose(tape.gradient(output, pseudo), slopes, rtol=1e-5)
 
 
 def test_axis_zero_varies_fastest():

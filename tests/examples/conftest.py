@@ -1,0 +1,39 @@
+import functools
+
+import pytest
+import tensorflow as tf
+
+import keras_gdl as gdl
+from keras_gdl.ops.spectral import multipliers
+
+
+@pytest.fixture(params=["whole", "each node alone"])
+def check_accuracy(request, monkeypatch):
+    """Runs a test of learning twice: it must pass, and fail without the convolutions.
+
+    In the second run they keep their weights, but no node hears of another.
+    """
+    if request.param == "whole":
+
+        def check(accuracy):
+            assert accuracy > 0.9
+
+        return check
+
+    convolve = gdl.layers.SplineConv.call
+
+    @functools.wraps(convolve)
+    def without_edges(self, nodes, edges, pseudo, targets=None):
+        return convolve(self, nodes, edges[:0], pseudo[:0], targets)
+
+    def without_basis(nodes, vectors, factors, *_):
+        return tf.tensordot(nodes, tf.reduce_mean(factors, 0), 1)
+
+    monkeypatch.setattr(gdl.layers.SplineConv, "call", without_edges)
+    monkeypatch.setattr(gdl, "export_onnx", lambda *_, **__: None)  # It saves time.
+    monkeypatch.setattr(multipliers, "convolve", without_basis)
+
+    def check(accuracy):
+        assert accuracy < 0.7
+
+    return check
