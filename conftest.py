@@ -17,6 +17,16 @@ tf.config.set_logical_device_configuration(
     [tf.config.LogicalDeviceConfiguration()] * 2,
 )
 
+QUICK_FOLDERS = (
+    "keras_gdl/",
+    *(f"tests/{name}/" for name in ("files", "graph", "interop", "layers", "ops")),
+)
+
+
+def pytest_itemcollected(item):
+    if item.nodeid.startswith(QUICK_FOLDERS) and not item.get_closest_marker("slow"):
+        item.add_marker("quick")
+
 
 @pytest.fixture(autouse=True)
 def _fresh_keras(doctest_namespace):
