@@ -193,6 +193,14 @@ KERAS_GDL_OP("KerasGdlGraphPooling", pool_graphs)
       return pooled_shapes(context, size_of(context, 1, 0));
     });
 
+KERAS_GDL_OP("KerasGdlMaxPoolingGrad", reward_winners)
+    .Input("x: T")
+    .Input("winners: int64")
+    .Input("upstream: T")
+    .Output("gradient: T")
+    .Attr("T: {float, double}")
+    .SetShapeFn(tensorflow::shape_inference::UnchangedShape);
+
 KERAS_GDL_OP("KerasGdlCoarseEdges", coarse_edges)
     .Input("clusters: int64")
     .Input("edges: int64")

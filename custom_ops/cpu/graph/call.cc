@@ -33,6 +33,13 @@ std::string to_text(double number) {
   return text;
 }
 
+int64_t Array::size() const {
+  // Beside a 0, the other sizes may overflow.
+  uint64_t product = 1;
+  for (const int64_t size : shape) product *= size;
+  return product;
+}
+
 void Array::require_shape(const char* layout, const Sizes& sizes) const {
   bool fits = shape.size() == sizes.size();
   for (size_t axis = 0; fits && axis < sizes.size(); ++axis) {

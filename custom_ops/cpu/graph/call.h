@@ -52,6 +52,7 @@ struct Array {
   const void* data;
 
   int rank() const { return int(shape.size()); }
+  int64_t size() const;
 
   template <typename T>
   const T* values() const {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "custom_ops/cpu/graph/inputs.h"
+#include "custom_ops/cpu/graph/lanes.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/cpu/graph/ranges.h"
 
@@ -20,26 +21,50 @@ struct Options {
   bool flip;
 };
 
-// Of two values that aren't negative. NaN wins.
+// Of two magnitudes, whose bits are ordered as they are, with NaN above all.
 template <typename T>
 T larger(T a, T b) {
-  return a + b != a + b ? a + b : std::max(a, b);
+  const Bits<T> bits = std::max(load<Bits<T>>(&a), load<Bits<T>>(&b));
+  return load<T>(&bits);
 }
 
-// The angle of (x, y) as a share of the full circle, and 0 at the origin.
+// Of a ratio in [-1, 1].
+double arctan(double ratio) { return std::atan(ratio); }
+
+// Formula 4.4.49 of Abramowitz and Stegun, which is within float32's rounding.
+float arctan(float ratio) {
+  float sum = 0;
+  for (const float term :
+       {0.0028662257f, -0.0161657367f, 0.0429096138f, -0.0752896400f, 0.1065626393f,
+        -0.1420889944f, 0.1999355085f, -0.3333314528f, 1.f}) {
+    sum = sum * (ratio * ratio) + term;
+  }
+  return sum * ratio;
+}
+
+// The angle of (x, y) as a share of the full circle, and 0 at the origin. It selects by
+// indexing, as branches on directions can't be predicted.
 template <typename T>
 T turns(T y, T x) {
-  const bool is_steep = std::abs(y) > std::abs(x);
-  const T run = is_steep ? y : x;
-  const T ratio = (is_steep ? -x : y) / (run == 0 ? 1 : run);
+  const int is_steep = std::abs(y) > std::abs(x);
+  const T sides[] = {x, y, -x}, run = sides[is_steep], rise = sides[is_steep + 1];
   const T quarters = T(is_steep + 2 * (run < 0));
-  const T share = std::atan(ratio) / T(2 * M_PI) + quarters / 4;
-  return share + T(share < 0);
+  const T share = arctan(rise / (run == 0 ? 1 : run)) / T(2 * M_PI) + quarters / 4;
+  constexpr T kWraps[] = {0, 1};
+  return share + kWraps[share < 0];
+}
+
+// Makes the usual numbers of axes constants, so that loops over them unroll.
+template <typename Work>
+void with_axes(int64_t axes, const Work& work) {
+  if (axes == 2) return work(std::integral_constant<int64_t, 2>());
+  if (axes == 3) return work(std::integral_constant<int64_t, 3>());
+  work(axes);
 }
 
 // Writes an edge's coordinates, not yet scaled, and returns its extent.
-template <typename T, typename Offset>
-T measure(Kind kind, int64_t axes, const Offset& offset, T* row) {
+template <typename T, typename Count, typename Offset>
+T measure(Kind kind, Count axes, const Offset& offset, T* row) {
   T extent = 0;
   if (kind == Kind::kCartesian) {
     for (int64_t axis = 0; axis < axes; ++axis) {
@@ -55,7 +80,7 @@ T measure(Kind kind, int64_t axes, const Offset& offset, T* row) {
     if (kind == Kind::kSpherical)
       row[2] = 2 * turns(std::sqrt(x * x + y * y), offset(2));
   }
-  return row[0] = std::sqrt(extent);
+  return row[0] = std::abs(std::sqrt(extent));  // NaN has a sign.
 }
 
 // For each node, what the edges that end there are divided by.
@@ -92,32 +117,38 @@ void compute(Call& call, const Options& options, const Array& array) {
   T* pseudo = call.output<T>(0, {edges.size, columns});
 
   std::vector<T> extents(edges.size);
-  const int64_t cost = edges.size * axes * (kind >= Kind::kPolar ? 16 : 2);
+  const int64_t cost = edges.size * axes * (kind >= Kind::kPolar ? 16 : 4);
   for_ranges(call.threads(), edges.size, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t edge = begin; edge < end; ++edge) {
-      const Position* source = positions + edges[edge].source * axes;
-      const Position* target = positions + edges[edge].target * axes;
-      if (options.flip) std::swap(source, target);
-      const auto offset = [&](int64_t axis) { return T(source[axis] - target[axis]); };
-      extents[edge] = measure(kind, axes, offset, pseudo + edge * columns);
-    }
+    with_axes(axes, [&](auto axes) {
+      for (int64_t edge = begin; edge < end; ++edge) {
+        const Position* source = positions + edges[edge].source * axes;
+        const Position* target = positions + edges[edge].target * axes;
+        if (options.flip) std::swap(source, target);
+        const auto offset = [&](int64_t axis) {
+          return T(source[axis] - target[axis]);
+        };
+        extents[edge] = measure(kind, axes, offset, pseudo + edge * columns);
+      }
+    });
   });
 
   const std::vector<T> by = divisors(options, edges, extents, graphs);
-  for_ranges(call.threads(), edges.size, edges.size * columns,
-             [&](int64_t begin, int64_t end) {
-               for (int64_t edge = begin; edge < end; ++edge) {
-                 T* row = pseudo + edge * columns;
-                 const T divisor = by[edges[edge].target];
-                 if (kind != Kind::kCartesian) {
-                   row[0] /= divisor;
-                   continue;
-                 }
-                 for (int64_t axis = 0; axis < axes; ++axis) {
-                   row[axis] = row[axis] / (2 * divisor) + T(0.5);
-                 }
-               }
-             });
+  const auto scale = [&](int64_t begin, int64_t end) {
+    with_axes(axes, [&](auto axes) {
+      for (int64_t edge = begin; edge < end; ++edge) {
+        T* row = pseudo + edge * columns;
+        const T divisor = by[edges[edge].target];
+        if (kind != Kind::kCartesian) {
+          row[0] /= divisor;
+          continue;
+        }
+        for (int64_t axis = 0; axis < axes; ++axis) {
+          row[axis] = row[axis] / (2 * divisor) + T(0.5);
+        }
+      }
+    });
+  };
+  for_ranges(call.threads(), edges.size, 2 * edges.size * columns, scale);
 }
 
 }  // namespace

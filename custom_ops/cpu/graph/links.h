@@ -11,6 +11,10 @@ template <typename T>
 struct Link {
   int32_t source, target;
   T weight;
+
+  Link() {}  // Spares vectors of links from being zeroed.
+  Link(int32_t source, int32_t target, T weight)
+      : source(source), target(target), weight(weight) {}
 };
 
 // Drops loops, and adds up duplicates in the order in which they come. The result is

@@ -27,6 +27,9 @@ Kernel pool_clusters(const Attributes&);
 // x, graph_sizes; aggregation -> pooled, winners?
 Kernel pool_graphs(const Attributes&);
 
+// x, winners, upstream -> max pooling's gradient for x
+Kernel reward_winners(const Attributes&);
+
 // clusters, edges, edge_weights? -> edges, edge_weights (empty without that input)
 Kernel coarse_edges(const Attributes&);
 

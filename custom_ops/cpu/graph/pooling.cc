@@ -3,6 +3,7 @@
 
 #include "custom_ops/convolution.h"
 #include "custom_ops/cpu/graph/inputs.h"
+#include "custom_ops/cpu/graph/lanes.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/cpu/graph/ranges.h"
 
@@ -10,44 +11,56 @@ namespace keras_gdl::graph {
 namespace {
 
 template <typename T>
-void add_up(const T* x, Members::Rows nodes, int64_t channels, bool mean,
-            T* __restrict sums) {
-  std::fill_n(sums, channels, T(0));
-  for (const int32_t node : nodes) {
-    for (int64_t c = 0; c < channels; ++c) sums[c] += x[node * channels + c];
-  }
-  if (!mean || nodes.size < 2) return;
-  for (int64_t c = 0; c < channels; ++c) sums[c] /= T(nodes.size);
+void add_up(const T* x, Members::Rows nodes, int64_t channels, bool mean, T* result) {
+  const T divisor = mean ? T(std::max<int64_t>(nodes.size, 1)) : 1;
+  for_blocks<T, 4>(channels, [&](auto block, int64_t first) {
+    using Vector = typename decltype(block)::Vector;
+    Vector sums[block.kVectors] = {};
+    for (const int32_t node : nodes) {
+      for (int v = 0; v < block.kVectors; ++v) {
+        sums[v] += load<Vector>(x + node * channels + first + v * block.kLanes);
+      }
+    }
+    for (int v = 0; v < block.kVectors; ++v) {
+      store(result + first + v * block.kLanes, sums[v] / divisor);
+    }
+  });
 }
 
-// NaN wins, and a tie goes to the first node. The masks let the loop be vectorised.
+// NaN wins, and a tie goes to the first node.
 template <typename T>
-void take_largest(const T* x, Members::Rows nodes, int64_t channels, T* __restrict best,
-                  int64_t* __restrict winners, int64_t offset) {
+void take_largest(const T* x, Members::Rows nodes, int64_t channels, T* result,
+                  int64_t* winners, int64_t offset) {
   if (!nodes.size) {
-    std::fill_n(best, channels, T(0));
+    std::fill_n(result, channels, T(0));
     if (winners) std::fill_n(winners, channels, -1);
     return;
   }
-  constexpr int64_t kBlock = 64;
-  for (int64_t first = 0; first < channels; first += kBlock) {
-    const int64_t width = std::min(kBlock, channels - first);
-    int32_t rows[kBlock];
-    std::fill_n(rows, width, nodes[0]);
-    std::copy_n(x + nodes[0] * channels + first, width, best + first);
+  for_blocks<T, 4>(channels, [&](auto block, int64_t first) {
+    using Vector = typename decltype(block)::Vector;
+    using Rows = Lanes<Bits<T>, block.kLanes>;
+    Vector best[block.kVectors];
+    Rows rows[block.kVectors];
+    for (int v = 0; v < block.kVectors; ++v) {
+      best[v] = load<Vector>(x + nodes[0] * channels + first + v * block.kLanes);
+      rows[v] = Rows{} + nodes[0];
+    }
     for (const int32_t node : Members::Rows{nodes.data + 1, nodes.size - 1}) {
-      T* __restrict leaders = best + first;
-      const T* values = x + node * channels + first;
-      for (int64_t c = 0; c < width; ++c) {
-        const bool wins = !(values[c] <= leaders[c]) & (leaders[c] == leaders[c]);
-        rows[c] += (node - rows[c]) & -int32_t(wins);
-        leaders[c] = wins ? values[c] : leaders[c];
+      for (int v = 0; v < block.kVectors; ++v) {
+        const auto values =
+            load<Vector>(x + node * channels + first + v * block.kLanes);
+        const Rows stays = (values <= best[v]) | (best[v] != best[v]);
+        best[v] = Vector((Rows(best[v]) & stays) | (Rows(values) & ~stays));
+        rows[v] = (rows[v] & stays) | (node & ~stays);
       }
     }
-    for (int64_t c = 0; winners && c < width; ++c) {
-      winners[first + c] = offset + rows[c] * channels + first + c;
+    for (int v = 0; v < block.kVectors; ++v, first += block.kLanes) {
+      store(result + first, best[v]);
+      for (int lane = 0; winners && lane < block.kLanes; ++lane) {
+        winners[first + lane] = offset + rows[v][lane] * channels + first + lane;
+      }
     }
-  }
+  });
 }
 
 template <typename T>
@@ -111,6 +124,27 @@ Kernel pool_clusters(const Attributes& attributes) {
 
 Kernel pool_graphs(const Attributes& attributes) {
   return pooling(attributes, read_graph_sizes);
+}
+
+Kernel reward_winners(const Attributes&) {
+  return [](Call& call) {
+    const Array x = call.input("x"), winners = call.input("winners");
+    const Array upstream = call.input("upstream");
+    upstream.require_shape("of `winners`", winners.shape);
+    const int64_t size = x.size(), count = winners.size();
+    const int64_t* places = winners.values<int64_t>();
+    with_float_type(upstream.type, "upstream", [&](auto zero) {
+      using T = decltype(zero);
+      const T* values = upstream.values<T>();
+      T* gradient = call.output<T>(0, x.shape);
+      std::fill_n(gradient, size, zero);
+      for (int64_t index = 0; index < count; ++index) {
+        if (places[index] < 0) continue;
+        require(places[index] < size, "`winners` must be places in `x`.");
+        gradient[places[index]] += values[index];
+      }
+    });
+  };
 }
 
 }  // namespace keras_gdl::graph

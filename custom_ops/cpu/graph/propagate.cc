@@ -2,6 +2,7 @@
 // ranges of targets, and take each one's edges in ascending order.
 
 #include "custom_ops/cpu/graph/inputs.h"
+#include "custom_ops/cpu/graph/lanes.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/cpu/graph/ranges.h"
 
@@ -15,20 +16,19 @@ struct Product {
   const T* weights;
   int64_t width;
 
-  // Sums the columns from `first` on, kBlock at a time in registers, then the rest.
-  template <int kBlock>
-  void sum(Members::Rows edges, int64_t first, T* row) const {
-    for (; first + kBlock <= width; first += kBlock) {
-      T sums[kBlock] = {};
+  void sum(Members::Rows edges, T* row) const {
+    for_blocks<T, 8>(width, [&](auto block, int64_t first) {
+      using Vector = typename decltype(block)::Vector;
+      Vector sums[block.kVectors] = {};
       for (const int32_t edge : edges) {
         const T* values = x + sources[edge] * width + first;
-        for (int c = 0; c < kBlock; ++c) sums[c] += weights[edge] * values[c];
+        for (int v = 0; v < block.kVectors; ++v) {
+          sums[v] += weights[edge] * load<Vector>(values + v * block.kLanes);
+        }
       }
-      std::copy_n(sums, kBlock, row + first);
-    }
-    if constexpr (kBlock > 1) {
-      if (first < width) sum<kBlock / 2>(edges, first, row);
-    }
+      for (int v = 0; v < block.kVectors; ++v)
+        store(row + first + v * block.kLanes, sums[v]);
+    });
   }
 };
 
@@ -42,16 +42,15 @@ void multiply(Call& call, const Array& x) {
   const Groups targets = read_indices(call.input("targets"), nodes);
   const T* weights = call.input("weights").values<T>();
   T* sums = call.output<T>(0, x.shape);
-  if (std::count(x.shape.begin(), x.shape.end(), 0)) return;
+  if (!x.size()) return;
 
-  const int64_t width = std::accumulate(x.shape.begin() + 1, x.shape.end(), int64_t(1),
-                                        std::multiplies());
+  const int64_t width = x.size() / nodes;
   const Product<T> product{x.values<T>(), sources.data, weights, width};
   const Members members(targets.numbers, nodes);
   const int64_t cost = (sources.size + nodes) * (width / 2 + 2);
   for_ranges(call.threads(), nodes, cost, [&](int64_t begin, int64_t end) {
     for (int64_t node = begin; node < end; ++node) {
-      product.template sum<128 / sizeof(T)>(members[node], 0, sums + node * width);
+      product.sum(members[node], sums + node * width);
     }
   });
 }

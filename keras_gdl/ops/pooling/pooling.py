@@ -131,11 +131,9 @@ def _spread(
     """Hands each group's gradient to the nodes that made its value."""
     x, aggregation = op.inputs[0], tf.compat.as_str(op.get_attr("aggregation"))
     if aggregation == "max":
-        winners = tf.reshape(op.outputs[1], [-1])
-        flat = tf.math.unsorted_segment_sum(
-            tf.reshape(upstream, [-1]), winners, tf.size(x, tf.int64)
-        )
-        return tf.reshape(flat, tf.shape(x))
+        if ops := kernels.graph_ops():
+            return ops.keras_gdl_max_pooling_grad(x, op.outputs[1], upstream)
+        return _reward(x, op.outputs[1], upstream)
     groups = find_groups()
 
     def spread(rows: tf.Tensor) -> tf.Tensor:
@@ -145,3 +143,16 @@ def _spread(
         return segments.gather(shares, groups)
 
     return along_nodes(tf.convert_to_tensor(upstream), spread)
+
+
+def _reward(x: tf.Tensor, winners: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+    """Puts `upstream` at the places `winners` of an array like `x`."""
+    flat = tf.math.unsorted_segment_sum(upstream, winners, tf.size(x, tf.int64))
+    return tf.reshape(flat, tf.shape(x))
+
+
+@tf.RegisterGradient("KerasGdlMaxPoolingGrad")
+def _second_derivatives(op: tf.Operation, cotangent: tf.Tensor) -> list[Any]:
+    x, winners, upstream = op.inputs
+    reward = functools.partial(_reward, x, winners)
+    return [None, None, kernels.pull_back(reward, upstream, cotangent)]
