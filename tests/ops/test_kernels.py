@@ -109,6 +109,14 @@ def test_a_trace_holds_the_ops_only_on_the_native_path(kernels):
     assert len(ours) == {"native": 9, "portable": 0}[kernels]
 
 
+def test_a_saved_model_holds_none_of_the_ops(tmp_path):
+    batch, module = draw(1, "float32"), tf.Module()
+    module.run = tf.function(lambda: everything(batch, 1), input_signature=[])
+    tf.saved_model.save(module, tmp_path)
+    saved = (tmp_path / "saved_model.pb").read_bytes()
+    assert b"UnsortedSegmentSum" in saved and b"KerasGdl" not in saved
+
+
 @pytest.mark.parametrize(
     "call",
     [
