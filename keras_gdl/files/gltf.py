@@ -20,7 +20,7 @@ MAX_ENTRIES = 50_000_000
 _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
 _DRACO = "KHR_draco_mesh_compression"
 _SUPPORTED = (INSTANCING, "KHR_mesh_quantization")
-_APPEARANCE = re.compile(r"[A-Z]+_(materials|texture|lights|techniques)_\w+")
+_APPEARANCE = re.compile(r"[A-Z]+_(materials|texture|lights|techniques?)_\w+")
 _ALIASES = {"NORMAL": "normals", "COLOR_0": "colors"}
 # What JSON of the wrong shape raises.
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError)

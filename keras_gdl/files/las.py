@@ -1,8 +1,10 @@
 """LAS and its compressed form LAZ, through laspy."""
 
+import contextlib
 import functools
 import io
 import struct
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -26,26 +28,18 @@ def read(stream: BinaryIO) -> Contents:
         raise missing_extra("LAS and LAZ", error) from error
 
     size = _check_header(stream)
-    try:
+    with _as_damage():
         reader = laspy.LasReader(
             stream, closefd=False, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False
         )
-        header = reader.header
-        if header.point_count and header.are_points_compressed:
-            _check_chunks(lazrs, stream, header, size)
-        elif not header.are_points_compressed:
-            _check_points(header, size)
+    header = reader.header
+    if header.are_points_compressed:
+        _check_chunks(lazrs, stream, header, size)
+    else:
+        _check_points(header, size)
+    with _as_damage():
         chunks = reader.chunk_iterator(_CHUNK // header.point_format.size)
         arrays = [chunk.array for chunk in chunks]
-    except (
-        laspy.LaspyException,
-        lazrs.LazrsError,
-        struct.error,
-        LookupError,
-        OverflowError,
-        TypeError,
-    ) as error:
-        raise ValueError(f"it is truncated or damaged: {error}") from error
     if not arrays:
         raise ValueError("it has no vertices")
     if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
@@ -58,7 +52,8 @@ def read(stream: BinaryIO) -> Contents:
     )
 
     def column(name: str) -> np.ndarray:
-        return np.array(points[name])
+        with _as_damage():
+            return np.array(points[name])
 
     # X, Y and Z are the stored integers. In lower case they are scaled and moved.
     names = [
@@ -66,6 +61,17 @@ def read(stream: BinaryIO) -> Contents:
         for n in header.point_format.dimension_names
     ]
     return cloud_of_columns({name: functools.partial(column, name) for name in names})
+
+
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
+    """On bad data the libraries raise whatever they happen to, Rust's panics too."""
+    try:
+        yield
+    except (KeyboardInterrupt, MemoryError, SystemExit):
+        raise
+    except BaseException as error:
+        raise ValueError(f"it is truncated or damaged: {error!r:.200}") from error
 
 
 def _check_header(stream: BinaryIO) -> int:
@@ -100,7 +106,9 @@ def _check_points(header: Any, size: int) -> None:
 def _check_chunks(lazrs: Any, stream: BinaryIO, header: Any, size: int) -> None:
     """lazrs allocates as the table of chunks says, and ends the process if it can't."""
     start = header.offset_to_point_data
-    layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
+    require_bytes("its header and chunks", start + 16, size)
+    with _as_damage():
+        layout = lazrs.LazVlr(header.vlrs.get("LasZipVlr")[0].record_data)
     if layout.item_size() != header.point_format.size:
         raise ValueError("it is damaged: its points have two different sizes")
     (table,) = struct.unpack("<q", stream.read(8))
@@ -115,7 +123,8 @@ def _check_chunks(lazrs: Any, stream: BinaryIO, header: Any, size: int) -> None:
     _, count = struct.unpack("<II", stream.read(8))
     require_bytes(f"its {count:,} chunks", count, table - start)
     stream.seek(start)
-    chunks = lazrs.read_chunk_table(stream, layout)
+    with _as_damage():
+        chunks = lazrs.read_chunk_table(stream, layout)
     require_bytes(
         f"its {count:,} chunks", sum(length for _, length in chunks), table - start
     )

@@ -1,58 +1,77 @@
-"""Words to numbers, correctly rounded, and an error for any word that isn't one."""
+"""Words to numbers, correctly rounded, and an error for any word that isn't one.
+
+`np.loadtxt` is strict, but takes three times as long as NumPy's parser of integers
+or SciPy's of Matrix Market arrays. Those two read "1.5.2" and "1-2" without complaint,
+so they get only words that have been checked.
+"""
+
+import io
+import itertools
 
 import numpy as np
+import scipy.io
 
-_SPACE, _MINUS, _POINT, _ZERO = b" -.0"
-_POWERS = np.array([float(10**n) for n in range(23)])  # The exact ones.
-_SPACES = bytes.maketrans(bytes(range(_SPACE)), b" " * _SPACE)
+_BLANKS, _DIGITS = bytes(range(33)), b"0123456789"
+_TO_SPACES = bytes.maketrans(_BLANKS, b" " * len(_BLANKS))
+_TO_LINES = bytes.maketrans(_BLANKS, b"\n" * len(_BLANKS))
+
+_KINDS = _BLANK, _DIGIT, _SIGN, _POINT, _E, _OTHER = range(6)
+_TO_KINDS = bytes(
+    next(
+        (k for k, s in enumerate([_BLANKS, _DIGITS, b"+-", b".", b"eE"]) if c in s),
+        _OTHER,
+    )
+    for c in range(256)
+)
+# The kinds of three characters in a row that a number can have, in base 6.
+_TRIPLES = bytes(
+    36 * before + 6 * kind + after
+    for before, kind, after in itertools.product(_KINDS, repeat=3)
+    if kind in (_BLANK, _DIGIT)
+    or (kind == _SIGN and before in (_BLANK, _E) and after in (_DIGIT, _POINT))
+    or (kind == _POINT and _DIGIT in (before, after))
+    or (kind == _E and before in (_DIGIT, _POINT) and after in (_DIGIT, _SIGN))
+)
 
 
-def parse(text: np.ndarray, count: int) -> np.ndarray:
-    """`text` is bytes that end in a space or line end, and hold `count` words."""
+def parse(contents: bytes, count: int) -> np.ndarray:
+    """`count` words, and a blank after the last. int64 if all are integers."""
     if count == 0:
         return np.empty(0, np.int64)
-    contents = text.tobytes()
-    values = _plain(text, contents, count)
-    if values is None:
-        values = np.loadtxt(
-            [contents.translate(_SPACES).decode()], comments=None, ndmin=1
-        )
+    if not contents.translate(None, _DIGITS + b" \t\n"):
+        values = _integers(contents, count)
+    elif not _are_numbers(kinds := contents.translate(_TO_KINDS)):
+        line = contents.translate(_TO_SPACES).decode()
+        values = np.loadtxt([line], comments=None, ndmin=1)  # `nan`, or an error.
+    elif _POINT in kinds or _E in kinds:
+        values = _floats(contents, count)
+    else:
+        values = _integers(contents.translate(_TO_SPACES), count)
     if len(values) != count:
         raise ValueError("A word holds more than one number.")
     return values
 
 
-def _plain(text: np.ndarray, contents: bytes, count: int) -> np.ndarray | None:
-    """Integers, and decimals of up to 15 digits, which is what most writers print.
+def _are_numbers(kinds: bytes) -> bool:
+    row = np.frombuffer(bytes([_BLANK]) + kinds, np.uint8)
+    triples = row[:-2] * np.uint8(6)
+    triples += row[1:-1]
+    triples *= np.uint8(6)
+    triples += row[2:]
+    if triples.tobytes().translate(None, _TRIPLES):
+        return False
+    # Beside digits and signs, a word has at most a point and then an `e`.
+    marks = np.frombuffer(kinds.translate(None, bytes([_DIGIT, _SIGN])), np.uint8)
+    return not ((marks[1:] != _BLANK) & (marks[1:] <= marks[:-1])).any()
 
-    NumPy parses integers five times as fast as floats. Without its point a decimal is
-    one, and dividing an exact integer by an exact power of ten rounds correctly.
-    """
-    marks = contents.translate(None, b"0123456789 \t\n")
-    if marks.translate(None, b"-."):
-        return None
-    if b"-" in marks:
-        signs = np.flatnonzero(text == _MINUS)
-        if (text[signs - 1] > _SPACE).any() or (text[signs + 1] < _ZERO).any():
-            return None
-    if b"." not in marks:
-        values = np.fromstring(contents, np.int64, sep=" ")
-        return values if values.min() > -(2**62) and values.max() < 2**62 else None
-    points = np.flatnonzero(text == _POINT)
-    is_word = text > _SPACE
-    lasts = np.flatnonzero(is_word[:-1] > is_word[1:])
-    if len(points) == count:
-        words: slice | np.ndarray = slice(None)
-        is_single = (points[1:] > lasts[:-1]).all()
-    else:
-        words = np.searchsorted(lasts, points)
-        is_single = np.diff(words).all()
-    decimals = lasts[words] - points
-    if not is_single or decimals.min() < 1 or decimals.max() > 15:
-        return None
-    values = np.fromstring(contents.translate(None, b"."), np.int64, sep=" ")
-    if values.min() <= -(2**53) or values.max() >= 2**53:
-        return None
-    values = values.astype(np.float64)
-    values[words] /= _POWERS[decimals]
-    return values
+
+def _integers(contents: bytes, count: int) -> np.ndarray:
+    values = np.fromstring(contents, np.int64, sep=" ")
+    may_be_clipped = values.min() <= -(2**62) or values.max() >= 2**62
+    return _floats(contents, count) if may_be_clipped else values
+
+
+def _floats(contents: bytes, count: int) -> np.ndarray:
+    header = b"%%%%MatrixMarket matrix array real general\n%d 1\n" % count
+    stream = io.BytesIO(header + contents.translate(_TO_LINES, b"+"))
+    return scipy.io.mmread(stream, spmatrix=False)[:, 0]

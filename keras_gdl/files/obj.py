@@ -158,7 +158,7 @@ def _indices(lines: text.Lines) -> tuple[np.ndarray, np.ndarray | None]:
     starts = text.word_starts(parted)
     is_vertex = ~is_slash[starts - 1]
     try:
-        values = integers("an index", numerals.parse(parted, len(starts)))
+        values = integers("an index", numerals.parse(parted.tobytes(), len(starts)))
     except ValueError:
         values = None
     if values is None or is_vertex.sum() != lines.widths.sum():

@@ -46,10 +46,12 @@ def _header(rows: text.Rows) -> tuple[str, int, int, int, int]:
         return next(rows.take(1, "lines")).line(0)
 
     # ModelNet's files have the counts on the first line, with no space before them.
-    keyword = re.match(r"((?:ST)?(?:C?N?|NC)4?n?)OFF(.*)", next_line())
+    # The keyword may also be left out.
+    pattern = r"((?:ST)?(?:C?N?|NC)4?n?)OFF(.*)|(\d+\s+\d+\s+\d+)"
+    keyword = re.fullmatch(pattern, next_line())
     if keyword is None:
         raise ValueError("it doesn't begin with OFF")
-    prefix, words = keyword[1], keyword[2].split()
+    prefix, words = keyword[1] or "", (keyword[2] or keyword[3] or "").split()
     while len(words) < 2 + ("n" in prefix):
         words += next_line().split()
     dimensions = text.count("dimensions", words.pop(0)) if "n" in prefix else 3

@@ -11,7 +11,7 @@ from keras_gdl.files.welding import weld
 
 _HEADER = 84
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("", "<u2")])
-_KEYWORDS = ("vertex", "facet", "outer", "endloop", "endfacet", "solid", "endsolid")
+_KEYWORDS = ("vertex", "facet", "outer", "endloop", "endfacet")
 
 
 def read(stream: BinaryIO) -> Contents:
@@ -50,16 +50,16 @@ def _text(stream: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
     for lines in text.lines_of(text.blocks(stream)):
         kinds = {word: lines.begin_with(word, any_case=True) for word in _KEYWORDS}
         # A line that holds more than its own statement would hide a corner.
-        is_known = kinds["vertex"] | kinds["solid"] | kinds["endsolid"]
+        is_known = kinds["vertex"].copy()
         is_known |= kinds["facet"] & (lines.widths <= 5)
         is_known |= kinds["outer"] & (lines.widths <= 2)
         is_known |= (kinds["endloop"] | kinds["endfacet"]) & (lines.widths == 1)
-        is_closed = kinds["endsolid"][-1]
+        is_closed = False
         for index in np.flatnonzero(~is_known):
             line = "".join(lines.line(index).lower().split())
-            is_closed |= index == len(lines) - 1 and line.startswith("endsolid")
-            harmless = ("solid", "endsolid", "color")
-            if not line.startswith(harmless) and line not in ("endloop", "endfacet"):
+            is_closed = index == len(lines) - 1 and line.startswith("endsolid")
+            is_name = line.startswith(("solid", "endsolid", "color"))
+            if not ((is_name and "endloop" not in line) or line in _KEYWORDS[3:]):
                 fault = "is cut short, or no statement of STL"
                 lines.refuse(np.arange(len(lines)) == index, fault)
         vertices = lines[kinds["vertex"]]

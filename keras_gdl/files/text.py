@@ -15,7 +15,7 @@ import numpy as np
 from keras_gdl.files import numerals
 
 MAX_HEADER = 1 << 22
-_BLOCK = 1 << 19
+_BLOCK = 1 << 20
 _COMMENT = re.compile(rb"#[^\n]*")
 # How Microsoft's C library prints what isn't finite. The # starts no comment.
 _NOT_FINITE = re.compile(rb"1\.#(?:QNAN|SNAN|IND|INF)[0-9e+]*\b|nan\(\w*\)")
@@ -128,7 +128,7 @@ class Lines:
     def numbers(self) -> np.ndarray:
         """Every word's value: int64 if all are written as integers, or else float64."""
         try:
-            return numerals.parse(self.text, int(self.widths.sum()))
+            return numerals.parse(self.text.tobytes(), int(self.widths.sum()))
         except ValueError:
             if len(self) > 1:
                 self[: len(self) // 2].numbers()

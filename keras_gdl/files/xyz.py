@@ -1,5 +1,6 @@
 """XYZ: a table with a point in each row. It has no specification, only habits."""
 
+import contextlib
 import csv
 import functools
 import itertools
@@ -18,30 +19,23 @@ _CHUNK = 1 << 12
 
 def read(stream: BinaryIO) -> Contents:
     lines = _lines(stream)
-    head = list(itertools.islice(lines, 3))
-    promised = None
-    if head and re.fullmatch(r"[0-9]{1,18}", head[0][1]):
-        promised = int(head.pop(0)[1])
-    if not head:
-        raise ValueError("it has no vertices")
-    delimiter = next((mark for mark in ";\t," if mark in head[-1][1]), None)
-    # Tabs may only line up the columns.
-    if delimiter == "\t" and not _is_table(head[-1][1], "\t"):
-        delimiter = "," if "," in head[-1][1] else None
-    names = _cells(head[0][1], delimiter)
-    has_header = not any(map(_is_number, names[:3])) and not re.match(
-        r"[-+.\d]", names[0]
-    )
-    rows = itertools.chain(head[has_header:], lines)
+    head = list(itertools.islice(lines, 4))
+    # The number of points may stand alone, before or after a header.
+    counts = [row for row in head[:2] if re.fullmatch(r"[0-9]{1,18}", row[1])][:1]
+    head = [row for row in head if row not in counts]
+    promised = int(counts[0][1]) if counts else None
+    has_header = bool(head) and not _begins_with_number(head[0][1])
     if len(head) == has_header:
         raise ValueError("it has no vertices")
+    rows = itertools.chain(head[has_header:], lines)
     number, line = head[has_header]
-    first = _cells(line, delimiter)
+    delimiter = _delimiter(line, head[0][1] if has_header else "")
+    first = _cells(_with_points(line, delimiter), delimiter)
     if promised is not None and re.match(r"[A-Z][a-z]?\s", line):
         raise ValueError("it is a molecule in chemistry's XYZ, which isn't supported")
     if len(first) < 3:
         raise ValueError(f"its line {number}: {line[:60]!r} has fewer than 3 columns")
-    names = _names(head[0], len(first), delimiter) if has_header else []
+    names = _names(head[0][1], len(first), delimiter) if has_header else []
     names = names or ["x", "y", "z", *(f"column_{n}" for n in range(4, len(first) + 1))]
     # Text that no coordinate needs is passed over.
     kinds = [
@@ -81,11 +75,31 @@ def _lines(stream: BinaryIO) -> Iterator[_Line]:
     )
 
 
-def _is_table(line: str, delimiter: str) -> bool:
-    cells = [cell.strip() for cell in line.split(delimiter)]
-    return all(cells) and not any(
-        _is_number(cell.split()[0]) and " " in cell for cell in cells
-    )
+def _begins_with_number(line: str) -> bool:
+    return bool(re.match(r'(?i)[\s",;]*([-+.\d]|(nan|inf|infinity)\b)', line))
+
+
+def _delimiter(row: str, header: str) -> str | None:
+    """None for any run of blanks."""
+    row = re.sub(r'"[^"]*"', '""', row)
+    if ";" in row:
+        return ";"
+    # Tabs may also just line up the columns.
+    cells = [cell.split() for cell in row.split("\t")]
+    is_table = all(cells) or row.count("\t") == header.count("\t")
+    if (
+        len(cells) > 2
+        and is_table
+        and not any(c[1:] and _is_number(c[0]) for c in cells)
+    ):
+        is_listed = all(cell[-1].endswith(",") for cell in cells[:-1] if cell)
+        return "," if is_listed else "\t"
+    return "," if "," in row else None
+
+
+def _with_points(line: str, delimiter: str | None) -> str:
+    """Spreadsheets part cells by semicolons where decimals take a comma."""
+    return line.replace(",", ".") if delimiter == ";" and "." not in line else line
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
@@ -104,16 +118,20 @@ def _is_number(cell: str) -> bool:
     return True
 
 
-def _names(header: _Line, count: int, delimiter: str | None) -> list[str]:
+def _names(header: str, count: int, delimiter: str | None) -> list[str]:
     """The header's, or none where there are just three columns, by other names."""
     # CloudCompare begins it with two slashes. A unit may follow a coordinate's name.
-    line = re.sub(r"(?i)\b([xyz]) *[(\[]\w+[)\]]", r"\1", header[1].lstrip("/"))
+    line = re.sub(r"(?i)\b([xyz]) *[(\[]\w+[)\]]", r"\1", header.lstrip("/"))
     names = _cells(line, delimiter)
     if {"x", "y", "z"} <= {name.lower() for name in names} and len(names) == count:
         if len({name.lower() for name in names}) < count:
             raise ValueError(f"its header row {line[:60]!r} has a name twice")
         return names
-    if count == 3 and not {"x", "y", "z"} & {name.lower() for name in names[3:]}:
+    is_moved = any(
+        name.lower() in set("xyz") - set("xyz"[n : n + 1])
+        for n, name in enumerate(names)
+    )
+    if count == 3 and not is_moved:
         return []
     raise ValueError(
         f"its header row {line[:60]!r} must name each of the {count} columns, with "
@@ -122,15 +140,19 @@ def _names(header: _Line, count: int, delimiter: str | None) -> list[str]:
 
 
 def _parse(rows: list[_Line], dtype: np.dtype, delimiter: str | None) -> np.ndarray:
-    lines = [line for _, line in rows]
-    try:
-        if any(line.count('"') % 2 for line in lines if '"' in line):
-            raise ValueError("A quote would swallow the next rows.")
-        return np.loadtxt(lines, dtype, None, delimiter, quotechar='"', ndmin=1)
-    except ValueError:
-        if len(rows) > 1:
-            _parse(rows[: len(rows) // 2], dtype, delimiter)
-            _parse(rows[len(rows) // 2 :], dtype, delimiter)
+    lines = [_with_points(line, delimiter) for _, line in rows]
+    # An empty cell is no number, as nan is. That takes a slower parser.
+    or_nan = {n: _number_or_nan for n in range(len(dtype)) if dtype[n].kind == "f"}
+    # An open quote would swallow the next rows.
+    if not any(line.count('"') % 2 for line in lines if '"' in line):
+        for converters in (None, or_nan):
+            with contextlib.suppress(ValueError):
+                return np.loadtxt(
+                    lines, dtype, None, delimiter, converters, quotechar='"', ndmin=1
+                )
+    if len(rows) > 1:
+        _parse(rows[: len(rows) // 2], dtype, delimiter)
+        _parse(rows[len(rows) // 2 :], dtype, delimiter)
     number, line = rows[0]
     count = len(_cells(line, delimiter))
     fault = f"has {count} columns, not {len(dtype)}"
@@ -139,6 +161,10 @@ def _parse(rows: list[_Line], dtype: np.dtype, delimiter: str | None) -> np.ndar
         if re.search(r"\d,\d", line) and (delimiter != "," or " " in line):
             fault += ". Decimals take a point, not a comma"
     raise ValueError(f"its line {number}: {line[:60]!r} {fault}")
+
+
+def _number_or_nan(cell: str) -> float:
+    return float(cell.strip().replace("_", "?") or "nan")  # Python would allow 1_0.
 
 
 def _name_last_three(contents: Contents, values: np.ndarray) -> None:
