@@ -34,8 +34,8 @@ class Mesh(NamedTuple):
 def terrain(mixed: bool) -> Mesh:
     """A jittered grid. Mixed, its cells are triangles, quads and hexagons at random."""
     random = np.random.default_rng(0)
-    points = np.pad(np.indices((SIDE, SIDE)).reshape(2, -1).T, [(0, 0), (0, 1)])
-    points = (points + random.uniform(-0.2, 0.2, points.shape)) / 100 - 5
+    grid = np.pad(np.indices((SIDE, SIDE)).reshape(2, -1).T, [(0, 0), (0, 1)])
+    points = (grid + random.uniform(-0.2, 0.2, grid.shape)) / 100 - 5
     # Two cells side by side have the corners 0 1 2 below, and 5 4 3 above.
     origins = np.arange(SIDE**2).reshape(SIDE, SIDE)[:-1, :-2:2].reshape(-1, 1, 1)
     corners = np.array([0, 1, 2, SIDE + 2, SIDE + 1, SIDE])

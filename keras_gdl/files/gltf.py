@@ -14,7 +14,8 @@ from keras_gdl.files.contents import Contents, integers, require_bytes, unit_col
 from keras_gdl.files.gltf_buffers import Document, natural
 from keras_gdl.files.gltf_scene import INSTANCING, Scene
 
-# Instances let a small file ask for any amount of memory.
+# Instances let a small file ask for any amount of memory. It may have an entry for each
+# of its bytes, and so many more.
 MAX_ENTRIES = 50_000_000
 
 _POINTS, _LINES, _LINE_LOOP, _LINE_STRIP, _TRIANGLES, _STRIP, _FAN = range(7)
@@ -96,9 +97,10 @@ def _parts(document: Document) -> list[_Part]:
                 else count
             )
             entries += scene.copies(node) * (count + indices + 16)
-            if entries > MAX_ENTRIES:
+            if entries > MAX_ENTRIES + document.bytes_read():
                 raise ValueError(
-                    f"its scene has more than {MAX_ENTRIES:,} vertices and indices"
+                    f"its scene has more than {MAX_ENTRIES:,} vertices and indices "
+                    "beyond those that it stores"
                 )
             weights = node.get("weights", mesh.get("weights", []))
             shown.append(

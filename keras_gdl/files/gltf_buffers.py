@@ -41,6 +41,9 @@ class Document:
             raise ValueError(f"it is damaged: `{kind}` has no entry {index}")
         return items[index]
 
+    def bytes_read(self) -> int:
+        return sum(map(len, [self._chunk or b"", *self._buffers.values()]))
+
     def count(self, index: Any) -> int:
         return natural(self.item("accessors", index)["count"])
 
@@ -108,7 +111,10 @@ class Document:
 
     def _load(self, uri: str) -> bytes:
         if uri.startswith("data:"):
-            return base64.b64decode(uri.partition(",")[2], validate=True)
+            try:
+                return base64.b64decode(uri.partition(",")[2], validate=True)
+            except ValueError as error:
+                raise ValueError(f"it has a damaged buffer: {error}") from None
         name = Path(urllib.parse.unquote(uri))
         path = self._folder / name
         if name.is_absolute() or ".." in name.parts or not path.is_file():

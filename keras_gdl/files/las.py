@@ -17,6 +17,7 @@ from keras_gdl.files.contents import (
 )
 
 _HEADER, _RECORD_HEADER = 227, 54
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format, in LAZ 1.4.
 _CHUNK = 1 << 24  # Bytes of points at a time: a compressed file's count can be false.
 
 
@@ -134,4 +135,26 @@ def _check_chunks(lazrs: Any, stream: BinaryIO, header: Any, size: int) -> None:
             f"it is damaged: its chunks can't hold the {header.point_count:,} points "
             "that its header promises"
         )
+    if header.point_format.id in _LAYERS:
+        _check_layers(stream, header, [length for _, length in chunks])
     stream.seek(start)
+
+
+def _check_layers(stream: BinaryIO, header: Any, lengths: list[int]) -> None:
+    """Such a chunk is a point, a count, the layers' sizes, and the layers."""
+    form = header.point_format
+    layers = _LAYERS[form.id] + form.num_extra_bytes
+    fields = struct.Struct(f"<{form.size}x{1 + layers}I")
+    place, total = header.offset_to_point_data + 8, 0
+    for length in filter(None, lengths):
+        require_bytes("a chunk's sizes", fields.size, length)
+        stream.seek(place)
+        count, *sizes = fields.unpack(stream.read(fields.size))
+        if fields.size + sum(sizes) != length:
+            raise ValueError("it is damaged: a chunk's layers don't add up to its size")
+        place, total = place + length, total + count
+    if total != header.point_count:
+        raise ValueError(
+            f"it is damaged: its header promises {header.point_count:,} points, but it "
+            f"holds {total:,}"
+        )

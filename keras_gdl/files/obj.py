@@ -22,7 +22,7 @@ _FREE_FORM = ("cstype", "curv", "curv2", "surf", "bzp", "bsp", "cdc", "cdp")
 # A statement with the lines that backslashes add to it. A line that begins a statement
 # is never added: names and paths end in backslashes too.
 _CONTINUED = re.compile(
-    rb"^(?:[^\n]*\\[ \t]*\n(?![ \t]*(?:%b)\s))+[^\n]*"
+    rb"^(?:[^\n]*\\[ \t]*\n\s*+(?!(?:%b)\s))+[^\n]*"
     % "|".join(_GEOMETRY + _HARMLESS + _FREE_FORM).encode(),
     re.MULTILINE,
 )
@@ -40,16 +40,21 @@ def _joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
     """Puts each statement on one line. Empty ones follow, to keep the numbering."""
 
     def join(match: re.Match[bytes]) -> bytes:
-        return re.sub(rb"\\[ \t]*\n", b" ", match[0]) + b"\n" * match[0].count(b"\n")
+        return re.sub(rb"\\[ \t]*\n\s*", b" ", match[0]) + b"\n" * match[0].count(b"\n")
 
-    held = []
+    def finish(held: list[bytes]) -> bytes:
+        whole = b"".join(held)
+        if b"\\" not in whole:
+            return whole
+        return re.sub(rb"\\[ \t]*\n", b"\n", _CONTINUED.sub(join, whole))
+
+    held: list[bytes] = []
     for block in blocks:
         held.append(block)
-        if not block[:-1].rstrip(b" \t").endswith(b"\\"):
-            whole, held = b"".join(held), []
-            yield _CONTINUED.sub(join, whole) if b"\\" in whole else whole
-    if held:
-        yield _CONTINUED.sub(join, b"".join(held))
+        if block.rstrip()[-1:] not in (b"\\", b""):
+            yield finish(held)
+            held = []
+    yield finish(held)
 
 
 class _File:

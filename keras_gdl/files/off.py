@@ -92,7 +92,7 @@ def _vertices(rows: text.Rows, count: int, dimensions: int, prefix: str) -> Cont
         contents.attributes["normals"] = lambda: columns(normal, dimensions)
     if "C" in prefix and (widths >= color + 3 + 2 * ("ST" in prefix)).all():
         # Levels may all be 0 or 1, beside an opacity of 255.
-        channels = 3 + (widths >= color + 4 + 2 * ("ST" in prefix)).all()
+        channels = 4 if (widths >= color + 4 + 2 * ("ST" in prefix)).all() else 3
         contents.attributes["colors"] = lambda: unit_colors(columns(color, channels))[
             :, :3
         ]

@@ -22,6 +22,7 @@ _TYPES = {
     },
     **{"float16": "f2", "float32": "f4", "float64": "f8"},
 }
+_MAX_ELEMENTS = 100
 _LISTS = ("vertex_indices", "vertex_index")
 _ENDS = (("vertex1", "vertex2"), ("v1", "v2"), ("source", "target"))
 # A scanner's `range_grid` says which pixel saw each vertex, and links none.
@@ -102,9 +103,9 @@ def _elements(header: list[list[str]]) -> tuple[str, list[Element]]:
     elements: list[Element] = []
     for words in lines[2:]:
         match words:
-            case ["element", name, rows]:
+            case ["element", name, count]:
                 elements.append(
-                    Element(name.lower(), text.count(f"`{name}` rows", rows), [])
+                    Element(name.lower(), text.count(f"`{name}` rows", count), [])
                 )
             case ["property", kind, name] if elements and kind in types:
                 elements[-1].properties.append(Property(name, types[kind], None))
@@ -117,13 +118,13 @@ def _elements(header: list[list[str]]) -> tuple[str, list[Element]]:
                 elements[-1].properties.append(
                     Property(name, types[kind], types[length])
                 )
-            case [word, *_] if (
-                word.lower().startswith(("elem", "prop")) or len(words) == 3
-            ):
+            case [word, *_] if word.lower().startswith(("elem", "prop")):
                 raise ValueError(
                     f"its header has the bad line {' '.join(words)[:80]!r}"
                 )
     elements = [element for element in elements if element.rows]
+    if len(elements) > _MAX_ELEMENTS:
+        raise ValueError(f"it has more than {_MAX_ELEMENTS} kinds of elements")
     _check_distinct("element", [element.name for element in elements])
     for name, rows, properties in elements:
         _check_distinct(f"`{name}` property", [p.name for p in properties])

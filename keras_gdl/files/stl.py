@@ -55,7 +55,7 @@ def _text(stream: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
         is_known |= kinds["outer"] & (lines.widths <= 2)
         is_known |= (kinds["endloop"] | kinds["endfacet"]) & (lines.widths == 1)
         is_closed = False
-        for index in np.flatnonzero(~is_known):
+        for index in np.flatnonzero(~is_known).tolist():
             line = "".join(lines.line(index).lower().split())
             is_closed = index == len(lines) - 1 and line.startswith("endsolid")
             is_name = line.startswith(("solid", "endsolid", "color"))

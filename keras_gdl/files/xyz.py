@@ -6,7 +6,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -18,6 +18,7 @@ _CHUNK = 1 << 12
 
 
 def read(stream: BinaryIO) -> Contents:
+    remark = _last_remark(stream)
     lines = _lines(stream)
     head = list(itertools.islice(lines, 4))
     # The number of points may stand alone, before or after a header.
@@ -36,15 +37,17 @@ def read(stream: BinaryIO) -> Contents:
     if len(first) < 3:
         raise ValueError(f"its line {number}: {line[:60]!r} has fewer than 3 columns")
     names = _names(head[0][1], len(first), delimiter) if has_header else []
+    if not has_header and len(first) > 3:
+        with contextlib.suppress(ValueError):  # It may be any other comment.
+            names = _names(re.sub(r"[\s,;]+", " ", remark).strip(), len(first), None)
     names = names or ["x", "y", "z", *(f"column_{n}" for n in range(4, len(first) + 1))]
     # Text that no coordinate needs is passed over.
     kinds = [
         "f8" if name.lower() in ("x", "y", "z") or _is_number(cell) else "U1"
         for name, cell in zip(names, first, strict=True)
     ]
-    dtype = np.dtype([(str(n), kind) for n, kind in enumerate(kinds)])
     chunks = iter(lambda: list(itertools.islice(rows, _CHUNK)), [])
-    table = np.concatenate([_parse(chunk, dtype, delimiter) for chunk in chunks])
+    table = np.concatenate([_parse(chunk, kinds, delimiter) for chunk in chunks])
     if promised not in (None, len(table)):
         raise ValueError(
             f"its first line promises {promised:,} points, and {len(table):,} follow"
@@ -56,9 +59,19 @@ def read(stream: BinaryIO) -> Contents:
             if kinds[n] == "f8"
         }
     )
-    if not has_header and kinds == ["f8"] * 6:
+    if names[-1] == "column_6" and kinds == ["f8"] * 6:
         _name_last_three(contents, np.stack([table[n] for n in "345"], axis=1))
     return contents
+
+
+def _last_remark(stream: BinaryIO) -> str:
+    """The comment just above the table, where `np.savetxt` puts its header."""
+    lines = stream.read(1 << 16).decode("utf-8-sig", errors="replace").splitlines()
+    stream.seek(0)
+    above = itertools.takewhile(
+        lambda x: x[0] == "#", filter(None, map(str.strip, lines))
+    )
+    return ["", *above][-1].lstrip("#")
 
 
 def _lines(stream: BinaryIO) -> Iterator[_Line]:
@@ -139,10 +152,11 @@ def _names(header: str, count: int, delimiter: str | None) -> list[str]:
     )
 
 
-def _parse(rows: list[_Line], dtype: np.dtype, delimiter: str | None) -> np.ndarray:
+def _parse(rows: list[_Line], kinds: list[str], delimiter: str | None) -> np.ndarray:
     lines = [_with_points(line, delimiter) for _, line in rows]
+    dtype = np.dtype([(str(n), kind) for n, kind in enumerate(kinds)])
     # An empty cell is no number, as nan is. That takes a slower parser.
-    or_nan = {n: _number_or_nan for n in range(len(dtype)) if dtype[n].kind == "f"}
+    or_nan: Any = {n: _number_or_nan for n, kind in enumerate(kinds) if kind == "f8"}
     # An open quote would swallow the next rows.
     if not any(line.count('"') % 2 for line in lines if '"' in line):
         for converters in (None, or_nan):
@@ -151,12 +165,12 @@ def _parse(rows: list[_Line], dtype: np.dtype, delimiter: str | None) -> np.ndar
                     lines, dtype, None, delimiter, converters, quotechar='"', ndmin=1
                 )
     if len(rows) > 1:
-        _parse(rows[: len(rows) // 2], dtype, delimiter)
-        _parse(rows[len(rows) // 2 :], dtype, delimiter)
+        _parse(rows[: len(rows) // 2], kinds, delimiter)
+        _parse(rows[len(rows) // 2 :], kinds, delimiter)
     number, line = rows[0]
     count = len(_cells(line, delimiter))
-    fault = f"has {count} columns, not {len(dtype)}"
-    if count == len(dtype):
+    fault = f"has {count} columns, not {len(kinds)}"
+    if count == len(kinds):
         fault = "has a cell that is no number"
         if re.search(r"\d,\d", line) and (delimiter != "," or " " in line):
             fault += ". Decimals take a point, not a comma"

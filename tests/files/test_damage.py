@@ -1,9 +1,11 @@
 """A damaged file gives a graph or a `ValueError`, and takes little time and memory.
 
-For a longer run: FUZZ_ROUNDS=5000 pytest tests/files/test_damage.py
+For a longer run: FUZZ_ROUNDS=1000 pytest tests/files/test_damage.py
 """
 
 import faulthandler
+import itertools
+import math
 import os
 import random
 import re
@@ -12,7 +14,7 @@ import tracemalloc
 
 import pytest
 
-from tests.files.writers import WRITERS, random_mesh, written
+from tests.files.writers import TEXTS, WRITERS, random_mesh, written
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 40))
 WORDS = [
@@ -55,6 +57,26 @@ def damaged(contents, generator):
     return contents
 
 
+def check_positions(graph, kind, contents):
+    """Each position stands in the text as Python reads it. No `v` line is lost."""
+
+    def value(word):
+        try:
+            return float(word.replace(b",", b"."))
+        except ValueError:
+            return math.nan
+
+    triples, listed = set(), []
+    for line in contents.splitlines():
+        words = re.findall(rb"[^\0- ;]+" if b";" in line else rb"[^\0- ,]+", line)
+        values = list(map(value, words))
+        triples |= set(itertools.permutations(values, 3))
+        if words[:1] == [b"v"] and all(map(math.isfinite, values[1:4])):
+            listed.append(values[1:4])
+    assert set(map(tuple, graph.positions.tolist())) <= triples
+    assert kind != "obj" or graph.positions.tolist() == listed
+
+
 @pytest.mark.filterwarnings("error", "ignore:.*left out")
 @pytest.mark.parametrize("name", WRITERS)
 def test_random_damage_raises_nothing_but_a_value_error(capped, name):
@@ -62,13 +84,17 @@ def test_random_damage_raises_nothing_but_a_value_error(capped, name):
     files = [written(name, random_mesh(seed, 8)) for seed in range(3)]
     for _ in range(ROUNDS):
         kind, contents = generator.choice(files)
+        contents = damaged(contents, generator)
         attributes = generator.choice([[], [], ["normals", "colors"]])
         try:
-            capped(kind, damaged(contents, generator), attributes, drop_invalid=True)
+            graph = capped(kind, contents, attributes, drop_invalid=True)
         except ValueError as error:
             # The cause is in our words: about the file, a face or an edge.
             assert re.search(r"shape\.\w+: (it|a |Face|Edge)", str(error))
             refused += 1
+        else:
+            if name in TEXTS and not re.search(rb'[\\#"]', contents):
+                check_positions(graph, kind, contents)
     assert refused > 0
 
 

@@ -1,6 +1,9 @@
+import io
 import struct
 import sys
 
+import laspy
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -37,6 +40,22 @@ def test_a_false_header_is_refused(read, kind, place, layout, value, cause):
     struct.pack_into(f"<{layout}", contents, place, value)
     with pytest.raises(ValueError, match=cause):
         read(kind, contents)
+
+
+@pytest.mark.parametrize("point_format", range(11))
+def test_every_point_format_is_read_across_chunks(read, point_format):
+    cloud = laspy.create(point_format=point_format)
+    cloud.xyz = np.arange(3 * 50_001).reshape(-1, 3)
+    cloud.write(stream := io.BytesIO(), do_compress=True)
+    assert_allclose(read("laz", stream.getvalue()).positions, cloud.xyz)
+
+
+def test_a_layers_false_size_is_refused(read):
+    contents = bytearray(las(random_mesh(0), True, point_format=7))
+    start, _, _, point_size = struct.unpack_from("<IIBH", contents, 96)
+    struct.pack_into("<I", contents, start + 8 + point_size + 4, 2**31)
+    with pytest.raises(ValueError, match="layers don't add up"):
+        read("laz", contents)
 
 
 @pytest.mark.parametrize("library", ["laspy", "lazrs"])

@@ -18,7 +18,7 @@ def test_a_backslash_swallows_no_vertex(read, first):
 @pytest.mark.parametrize("block", [1, 1000])
 def test_a_statement_may_continue(read, monkeypatch, block):
     monkeypatch.setattr(text, "_BLOCK", block)
-    graph = read("obj", f"{SQUARE}v 5\\\n6 \\ \r\n7\nf \\\n1 2\\\n-1\n")
+    graph = read("obj", f"{SQUARE}v 5\\\n6 \\ \r\n7\nf \\\n\n# a\n1 2\\\n-1 \\\nvt 0 0")
     assert graph.positions[4].tolist() == [5, 6, 7]
     assert graph.faces.tolist() == [[0, 1, 4]]
 
@@ -89,6 +89,7 @@ def test_an_unknown_statement_gets_a_warning(read):
         ("v 1 2", "cut short"),
         ("v 1,5 2 3", "Decimals take a point"),
         ("f 1 2 3.5", "whole number"),
+        ("f 1\\1 2\\2 3\\3", "line 5 has"),
         ("f 1 2 /3", "corners are"),
         ("f 1/1 2/a 3", "corners are"),
         ("f 1 2 -5", "before vertex 1"),

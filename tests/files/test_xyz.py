@@ -14,6 +14,8 @@ import pytest
         '1.5,2,3,"oak, old"\n4,5,6,\n',
         "1,5;2;3\n4;5,0;6\n",
         "1.5,\t2,\t3\n4,\t5,\t6\n",
+        "# id x y z\n7,1.5,2,3\n8,4,5,6\n",
+        "# z is up, not y or x\n1.5 2 3 0\n4 5 6 0\n",
         "2\n1.5 2 3\n4 5 6\n",
         "//X Y Z\n2\n1.5 2 3\n4 5 6\n",
         "easting northing height\n1.5 2 3\n4 5 6\n",
