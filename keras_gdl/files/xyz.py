@@ -144,7 +144,8 @@ def _names(header: str, count: int, delimiter: str | None) -> list[str]:
         name.lower() in set("xyz") - set("xyz"[n : n + 1])
         for n, name in enumerate(names)
     )
-    if count == 3 and not is_moved:
+    # A first point that is mistyped must not pass for a header.
+    if count == 3 and not is_moved and not re.search(r"\b\d", line):
         return []
     raise ValueError(
         f"its header row {line[:60]!r} must name each of the {count} columns, with "
@@ -172,7 +173,9 @@ def _parse(rows: list[_Line], kinds: list[str], delimiter: str | None) -> np.nda
     fault = f"has {count} columns, not {len(kinds)}"
     if count == len(kinds):
         fault = "has a cell that is no number"
-        if re.search(r"\d,\d", line) and (delimiter != "," or " " in line):
+        if re.search(r"\d,\d", line) and (
+            delimiter != "," or re.search(r"\d\s+-?\d", line)
+        ):
             fault += ". Decimals take a point, not a comma"
     raise ValueError(f"its line {number}: {line[:60]!r} {fault}")
 

@@ -53,6 +53,7 @@ def test_columns_without_a_header_go_by_number_or_by_the_users_word(read):
         ("id e n h\n1 2 3 4\n", "must name each of the 4 columns"),
         ("x y z\n1 2 3 4\n", "must name each of the 4 columns"),
         ("y x h\n1 2 3\n", "must name each of the 3 columns"),
+        ("−1 2 3\n4 5 6\n", "header row '−1 2 3'"),
         ("x y z x\n1 2 3 4\n", "a name twice"),
         ("3\n1 2 3\n", "promises 3 points, and 1 follow"),
         ("2\nhydrogen\nH 0 0 0\nH 0 0 0.74\n", "molecule"),
