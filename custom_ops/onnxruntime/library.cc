@@ -4,7 +4,7 @@
 
 #include "custom_ops/cpu/graph/inputs.h"
 #include "custom_ops/cpu/graph/operations.h"
-#include "custom_ops/onnxruntime/node.h"
+#include "custom_ops/onnxruntime/spline_conv.h"
 
 namespace keras_gdl::ort {
 namespace {
@@ -39,7 +39,24 @@ std::vector<Function> list_functions() {
   const Input x{"x", f32}, positions{"positions", f32}, edges{"edges", i64};
   const Input clusters{"clusters", i64}, sizes{"graph_sizes", i64};
   const Input ids{"graph_ids", i64, optional}, weights{"edge_weights", f32, optional};
+  const Input pseudo{"pseudo", f32}, targets{"num_targets", i64};
+  // All but the first of a plan's tensors serve only the functions' bodies.
+  const std::vector<Type> plan{i64, i64, i64, i64, i64, i64, i64, i64, f32, f32};
+  std::vector<Input> convolution{{"nodes", f32},
+                                 edges,
+                                 pseudo,
+                                 targets,
+                                 {"kernel", f32},
+                                 {"roots", f32, optional},
+                                 {"root_kernel", f32, optional},
+                                 {"bias", f32, optional}};
+  for (const Type& type : plan)
+    convolution.push_back({&type == &plan[0] ? "plan" : "", type, optional});
   return {
+      {"SplinePlan",
+       spline_plan,
+       {{edges, pseudo, {"num_sources", i64}, targets}, plan}},
+      {"SplineConv", spline_conv, {convolution, {f32}}},
       {"EdgeCoordinates", graph::edge_coordinates, {{positions, edges, ids}, {f32}}},
       {"GraclusClusters",
        bounded_graclus,

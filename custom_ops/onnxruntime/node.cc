@@ -99,7 +99,7 @@ std::string Setup::text(const char* name) const {
   return value;
 }
 
-std::optional<Array> Setup::constant(const char* name) const {
+bool Setup::is_constant(const char* name) const {
   size_t given;
   check(KernelInfo_GetInputCount(info_, &given));
   const size_t place = signature_.place_of(name);
@@ -108,7 +108,7 @@ std::optional<Array> Setup::constant(const char* name) const {
   if (place < given) {
     check(KernelInfoGetConstantInput_tensor(info_, place, &is_constant, &value));
   }
-  return is_constant ? std::optional(array_of(name, value)) : std::nullopt;
+  return is_constant;
 }
 
 Run::Run(const Signature& signature, OrtKernelContext* context)

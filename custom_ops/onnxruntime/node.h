@@ -40,8 +40,8 @@ class Setup final : public graph::Attributes {
   Sizes integers(const char* name) const override;
   std::string text(const char* name) const override;
 
-  // An input that no feed can replace.
-  std::optional<Array> constant(const char* name) const;
+  // Whether the input is stored in the file, and no feed can replace it.
+  bool is_constant(const char* name) const;
 
  private:
   const Signature& signature_;

@@ -57,7 +57,10 @@ def outcome(action):
 
 def try_feeds(rng, case, library):
     session = open_session(
-        case, library, constants=["bias", "root_kernel", "kernel"][: rng.integers(4)]
+        case,
+        library,
+        constants=["kernel", "root_kernel", "pseudo", "edges"][: rng.integers(5)]
+        * (case.name == "SplineConv"),
     )
     sound = run(session, case.feed())
     for _ in range(80):

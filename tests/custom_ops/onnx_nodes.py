@@ -19,7 +19,15 @@ class Case(NamedTuple):
     def nodes(self):
         inputs = [name if a is not None else "" for name, a in self.inputs.items()]
         results = [f"result_{index}" for index in range(len(self.results))]
-        return [make_node(self.name, inputs, results, self.attributes)]
+        if self.name != "SplineConv":
+            return [make_node(self.name, inputs, results, self.attributes)]
+        plan = [f"plan_{index}" for index in range(10)]
+        geometry = ["edges", "pseudo", "num_sources", "num_targets"]
+        spline = {k: v for k, v in self.attributes.items() if k != "activation"}
+        return [
+            make_node("SplinePlan", geometry, plan, spline),
+            make_node(self.name, [*inputs[:8], *plan], results, self.attributes),
+        ]
 
     def feed(self):
         return {name: a for name, a in self.inputs.items() if a is not None}
@@ -50,7 +58,26 @@ def cases(seed, count=30):
     ]
     pooling = {"aggregation": ["max", "mean", "sum"][seed % 3]}
     scale = ["graph", "node", "fixed"][seed % 3]
+    nodes = floats(1 + seed % 2, count, [3, 70, 1, 16][seed % 4])
+    channels, filters = nodes.shape[2], [5, 2, 33][seed % 3]
+    has_root = seed % 5 != 1
+    convolution = {
+        "nodes": nodes,
+        "edges": edges,
+        "pseudo": floats(len(edges), 2),
+        "num_targets": np.array(count),
+        "kernel": floats(12, channels, filters) - 0.5,
+        "roots": nodes if has_root else None,
+        "root_kernel": floats(channels, filters) - 0.5 if has_root else None,
+        "bias": sometimes(floats(filters)),
+        "num_sources": np.array(count),
+    }
+    spline = {"kernel_size": [4, 3], "degree": 1 + seed // 3, "closed": [0, 1]}
+    activation = ["linear", "relu", "elu"][seed // 2 % 3]
     return [
+        Case(
+            "SplineConv", convolution, {**spline, **pooling, "activation": activation}
+        ),
         Case(
             "EdgeCoordinates",
             {

@@ -3,10 +3,12 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import keras
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import keras_gdl as gdl
 from keras_gdl.native import library, toolchain
 from tests.custom_ops import programs
 from tests.custom_ops.onnx_nodes import cases, open_session, run
@@ -44,6 +46,13 @@ def test_any_number_of_threads_and_callers_gives_the_same_bits(name, built):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
+        ("SplineConv", {"edges": [[0, -1]] * 120}, "Edge 0 has target -1"),
+        ("SplineConv", {"degree": 99}, "`degree` must be between"),
+        (
+            "SplineConv",
+            {"num_targets": 2**30, "roots": None, "root_kernel": None},
+            "`num_targets` may count",
+        ),
         ("EdgeCoordinates", {"edges": [[0, 1], [2, 30]]}, "Edge 1 has target 30"),
         (
             "EdgeCoordinates",
@@ -69,6 +78,32 @@ def test_an_error_names_its_cause(name, change, message, built):
     case = CASES[name]._replace(inputs=inputs, attributes=attributes)
     with pytest.raises(Exception, match=message):
         run(open_session(case, built), case.feed())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_convolution_equals_the_op_whatever_is_constant(seed, built):
+    case = cases(seed)[0]
+    given, options = case.inputs, dict(case.attributes)
+    activation = keras.activations.get(options.pop("activation"))
+    options["closed"] = list(map(bool, options["closed"]))
+    expected = gdl.ops.spline_conv(
+        *(given[name] for name in ("nodes", "edges", "pseudo", "kernel")), **options
+    )
+    if given["roots"] is not None:
+        expected += given["roots"] @ given["root_kernel"]
+    if given["bias"] is not None:
+        expected += given["bias"]
+    # Another count than the layer's own makes the shared plan useless to it.
+    for constants, change in [
+        ((), {}),
+        ((), {"num_sources": np.array(31)}),
+        (("kernel",), {}),
+        (("kernel", "root_kernel", "bias", "edges", "pseudo"), {}),
+    ]:
+        session = open_session(case, built, constants=constants)
+        for _ in range(2):
+            [result] = run(session, case.feed() | change)
+            assert_allclose(result, activation(expected), rtol=1e-5, atol=1e-5)
 
 
 def test_an_empty_batch_gives_empty_results(built):

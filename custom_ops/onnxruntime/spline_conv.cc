@@ -1,0 +1,181 @@
+// A plan passes from SplinePlan to the layers that share it. What is constant in the
+// file, weights or geometry, is prepared at a layer's first run and kept.
+
+#include "custom_ops/onnxruntime/spline_conv.h"
+
+#include <memory>
+#include <mutex>
+
+#include "custom_ops/cpu/graph/inputs.h"
+#include "custom_ops/cpu/spline_conv.h"
+#include "custom_ops/validation.h"
+
+namespace keras_gdl::ort {
+namespace {
+
+using graph::Call;
+using graph::kMaxUnused;
+
+// Less than training takes, because each request in flight has a plan of its own.
+constexpr int64_t kPlanBudget = 64 << 20;
+
+struct Options {
+  explicit Options(const Setup& setup)
+      : spline(read_spline(setup)),
+        aggregation(checked_aggregation(setup.text("aggregation"))),
+        is_fixed(setup.is_constant("edges") && setup.is_constant("pseudo")) {}
+
+  static Spline read_spline(const Setup& setup) {
+    const Sizes closed = setup.integers("closed");
+    return checked_spline(setup.integers("kernel_size"), setup.integer("degree"),
+                          {closed.begin(), closed.end()});
+  }
+
+  Spline spline;
+  Aggregation aggregation;
+  bool is_fixed;
+};
+
+int64_t count_words(const cpu::PlanRequest<float>& request) {
+  return (cpu::plan_bytes(request) + 7) / 8;
+}
+
+// An empty plan leaves it to the layers to make their own.
+void plan(Call& call, const Options& options) {
+  const Array edges = call.input("edges"), pseudo = call.input("pseudo");
+  const Geometry geometry =
+      checked_geometry(options.spline, options.aggregation, edges.shape, pseudo.shape,
+                       graph::read_num_nodes(call, "num_sources"),
+                       graph::read_num_nodes(call, "num_targets"));
+  // Only a layer sees whether data stands behind such counts.
+  const bool is_sparse =
+      std::max(geometry.sources, geometry.targets) > geometry.num_edges + kMaxUnused;
+  if (options.is_fixed || is_sparse) {
+    call.output<int64_t>(0, {0});
+  } else {
+    const cpu::PlanRequest<float> request{geometry, edges.values<int64_t>(),
+                                          pseudo.values<float>(), cpu::Pass::kForward,
+                                          kPlanBudget};
+    cpu::make_plan(request, call.output<int64_t>(0, {count_words(request)}),
+                   call.threads());
+  }
+  for (int index = 1; index < call.outputs(); ++index) {
+    if (call.output_type(index) == Type::kInt64) {
+      call.output<int64_t>(index, {0});
+    } else {
+      call.output<float>(index, {0});
+    }
+  }
+}
+
+Finish<float> read_finish(const Call& call, const Shape& shape, Activation activation) {
+  Finish<float> finish;
+  finish.activation = activation;
+  if (call.find("roots") || call.find("root_kernel")) {
+    const Array roots = call.input("roots"), kernel = call.input("root_kernel");
+    finish.root_channels = checked_root_channels(shape, roots.shape, kernel.shape);
+    finish.roots = roots.values<float>();
+    finish.root_kernel = kernel.values<float>();
+  }
+  if (const std::optional<Array> bias = call.find("bias")) {
+    check_bias(shape, bias->shape);
+    finish.bias = bias->values<float>();
+  }
+  return finish;
+}
+
+// A count, or the shape of an array without values, must not size an allocation.
+void check_backing(const Shape& shape, const Finish<float>& finish) {
+  const int64_t signals = std::max(shape.signals, 1);
+  int64_t backed = shape.nodes_size() ? int64_t(shape.sources) + shape.num_edges : 0;
+  if (shape.signals && finish.root_channels)
+    backed = std::max<int64_t>(backed, shape.targets);
+  const int64_t unused = std::max(shape.sources, shape.targets) - backed;
+  const int64_t width = shape.in_channels ? 1 : std::max(shape.out_channels, 1);
+  require(unused <= kMaxUnused / signals / width,
+          "`nodes` and `num_targets` may count at most ", kMaxUnused,
+          " rows that have no values and no edge. Received: ", shape.signals,
+          " signals of ", shape.sources, " nodes and ", shape.targets,
+          " targets, with ", shape.num_edges, " edges.");
+}
+
+class Layer {
+ public:
+  explicit Layer(const Setup& setup)
+      : options_(setup),
+        activation_(checked_activation(setup.text("activation"))),
+        has_fixed_kernel_(setup.is_constant("kernel")),
+        has_fixed_root_(setup.is_constant("root_kernel")) {}
+
+  void run(Call& call) {
+    const Array nodes = call.input("nodes"), edges = call.input("edges");
+    const Array pseudo = call.input("pseudo"), kernel = call.input("kernel");
+    const Convolution<float> conv{
+        checked_shape(options_.spline, options_.aggregation,
+                      {nodes.shape, edges.shape, pseudo.shape, kernel.shape},
+                      graph::read_num_nodes(call, "num_targets")),
+        nodes.values<float>(), edges.values<int64_t>(), pseudo.values<float>(),
+        kernel.values<float>()};
+    const Finish<float> finish = read_finish(call, conv, activation_);
+    check_backing(conv, finish);
+
+    const Prepared prepared = prepare(conv, finish, call);
+    const Array shared = call.input("plan");
+    const cpu::PlanBytes plan =
+        prepared.plan
+            ? cpu::PlanBytes{prepared.plan->data(), 8 * int64_t(prepared.plan->size())}
+            : cpu::PlanBytes{shared.values<int64_t>(), 8 * shared.size()};
+    float* output =
+        call.output<float>(0, {conv.signals, conv.targets, conv.out_channels});
+    const std::unique_ptr<int32_t[]> winners(conv.aggregation == Aggregation::kMax
+                                                 ? new int32_t[conv.output_size()]
+                                                 : nullptr);
+    cpu::forward(conv, finish, {output, winners.get()}, call.threads(), plan,
+                 prepared.weights.get());
+  }
+
+ private:
+  struct Prepared {
+    std::shared_ptr<const cpu::ForwardWeights<float>> weights;
+    std::shared_ptr<const Sizes> plan;
+    std::pair<int, int> counts;
+  };
+
+  Prepared prepare(const Convolution<float>& conv, const Finish<float>& finish,
+                   const Call& call) {
+    const cpu::Threads& threads = call.threads();
+    const bool has_root = call.find("root_kernel").has_value();
+    const std::lock_guard<std::mutex> lock(mutex_);
+    if (!kept_.weights && has_fixed_kernel_ && (has_fixed_root_ || !has_root)) {
+      kept_.weights = cpu::pack_weights(conv, finish, threads);
+    }
+    const std::pair counts(conv.sources, conv.targets);
+    if (options_.is_fixed && (!kept_.plan || kept_.counts != counts)) {
+      const cpu::PlanRequest<float> request{conv.geometry(), conv.edges, conv.pseudo,
+                                            cpu::Pass::kForward, kPlanBudget};
+      const auto words = std::make_shared<Sizes>(count_words(request));
+      cpu::make_plan(request, words->data(), threads);
+      kept_.plan = words;
+      kept_.counts = counts;
+    }
+    return kept_;
+  }
+
+  const Options options_;
+  const Activation activation_;
+  const bool has_fixed_kernel_, has_fixed_root_;
+  std::mutex mutex_;
+  Prepared kept_;
+};
+
+}  // namespace
+
+graph::Kernel spline_plan(const Setup& setup) {
+  return [options = Options(setup)](Call& call) { plan(call, options); };
+}
+
+graph::Kernel spline_conv(const Setup& setup) {
+  return [layer = std::make_shared<Layer>(setup)](Call& call) { layer->run(call); };
+}
+
+}  // namespace keras_gdl::ort
