@@ -45,6 +45,7 @@ struct BlockHeader {
   int32_t rows;
   int32_t first_slice;
   int32_t first_entry;
+  int32_t slots_so_far;  // This block and those before it use no higher slot.
 };
 
 struct TileSizes {

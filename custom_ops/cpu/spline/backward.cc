@@ -8,21 +8,6 @@
 namespace keras_gdl::cpu {
 namespace {
 
-// The activation's slope follows from its result.
-template <typename T>
-void undo_activation(Activation activation, const T* upstream, const T* output,
-                     int channels, T* __restrict to) {
-  if (activation == Activation::kLinear) {
-    std::copy_n(upstream, channels, to);
-  } else if (activation == Activation::kRelu) {
-    for (int c = 0; c < channels; ++c) to[c] = upstream[c] * T(output[c] > 0);
-  } else {
-    for (int c = 0; c < channels; ++c) {
-      to[c] = upstream[c] * (1 + (output[c] < 0 ? output[c] : 0));
-    }
-  }
-}
-
 // The gradient before the activation, with the winners behind each row's values. Its
 // sum over the rows is the bias's gradient.
 template <typename T>
@@ -32,31 +17,28 @@ Features<T> prepare_upstream(const Convolution<T>& conv, Activation activation,
   using Integer = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   const int channels = conv.out_channels, width = padded<T>(channels);
   const bool is_max = conv.aggregation == Aggregation::kMax;
-  const bool copies = is_max || activation != Activation::kLinear || width != channels;
+  if (!is_max && activation == Activation::kLinear && !gradients.bias &&
+      width == channels) {
+    return {gradients.upstream, conv.targets, width};
+  }
   const int stride = is_max ? 2 * width + kLine<T> : width;
   const RowJobs jobs(int64_t(conv.signals) * conv.targets, width);
-  T* copy = storage.reserve(copies ? jobs.rows * stride : 0);
-  const T* values = copies ? copy : gradients.upstream;
-  Buffer<T> sums(gradients.bias ? jobs.count() * width : 0);
-
-  const auto write_row = [&](int64_t row) {
-    T* to = copy + row * stride;
-    const int64_t at = row * channels;
-    const T* output = gradients.output ? gradients.output + at : nullptr;
-    undo_activation(activation, gradients.upstream + at, output, channels, to);
-    std::fill(to + channels, to + width, T(0));
-    for (int c = 0; is_max && c < width; ++c) {
-      const Integer winner = c < channels ? gradients.winners[at + c] : -1;
-      std::memcpy(to + width + c, &winner, sizeof winner);
-    }
-  };
-  run_jobs(threads, copies || gradients.bias ? jobs.count() : 0, [&] {
+  T* values = storage.reserve(jobs.rows * stride);
+  Buffer<T> sums;
+  if (gradients.bias) sums.zeros(jobs.count() * width);
+  run_jobs(threads, jobs.count(), [&] {
     return [&](int64_t job) {
-      T* __restrict sum = gradients.bias ? &sums[job * width] : nullptr;
-      if (sum) std::fill_n(sum, width, T(0));
-      for (int64_t row = jobs.first(job); row < jobs.first(job + 1); ++row) {
-        if (copies) write_row(row);
-        for (int c = 0; sum && c < width; ++c) sum[c] += values[row * stride + c];
+      const int64_t first = jobs.first(job), last = jobs.first(job + 1);
+      const int64_t at = first * channels;
+      microkernels<T>().deactivate(
+          {gradients.upstream + at, channels, int(last - first), channels},
+          gradients.output ? gradients.output + at : nullptr, activation,
+          values + first * stride, stride, gradients.bias ? &sums[job * width] : nullptr);
+      for (int64_t row = first; is_max && row < last; ++row) {
+        for (int c = 0; c < width; ++c) {
+          const Integer winner = c < channels ? gradients.winners[row * channels + c] : -1;
+          std::memcpy(values + row * stride + width + c, &winner, sizeof winner);
+        }
       }
     };
   });

@@ -250,6 +250,7 @@ class Backward<T>::Worker {
       const Neighbours<T> targets = table_.of(tile, signal);
       for (int at = 0; at < tile.blocks && tile.point(at) < points.last; ++at) {
         if (tile.point(at) < points.first) continue;
+        if (points.size() > pass_.points_) table_.prefetch(tile, at + 1);
         const Block<T> block = tile.block(at);
         add({pass_.kernel_, tile.point(at), tile.point(at + 1)}, tile.point(at),
             block.owners, block.rows, [&](Range columns, T* panel) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <utility>
 
 #include "custom_ops/cpu/jobs.h"
 #include "custom_ops/cpu/spline/microkernels.h"
@@ -69,6 +70,8 @@ class NeighbourTable {
       rows[slot] = first + tile.neighbours[slot] * stride;
     }
     rows[tile.edges] = zeros_.data();
+    fetched_ = 0;
+    prefetches_ = features_.stride <= kPanel<T> && is_scattered(tile);
     if (features_.winners) {
       std::copy_n(tile.indices, tile.edges, edges_.reserve(tile.edges + 1));
       edges_[tile.edges] = -1;
@@ -76,8 +79,26 @@ class NeighbourTable {
     return {rows, features_.winners, edges_.data()};
   }
 
+ // Starts to fetch the rows that a block is the first to use. The gather would wait for
+  // them a few at a time. Long rows, and rows that lie together, need no such help.
+  void prefetch(const Tile<T>& tile, int block) {
+    if (!prefetches_ || block >= tile.blocks) return;
+    const int end = tile.headers[block].slots_so_far, stride = features_.stride;
+    for (int slot = std::exchange(fetched_, end); slot < end; ++slot) {
+      for (int c = 0; c < stride; c += kLine<T>) __builtin_prefetch(rows_[slot] + c, 0, 2);
+    }
+  }
+
  private:
+  bool is_scattered(const Tile<T>& tile) const {
+    const auto [low, high] =
+        std::minmax_element(tile.neighbours, tile.neighbours + std::min(tile.edges, 32));
+    return (*high - *low) * int64_t(features_.stride * sizeof(T)) > 1 << 19;
+  }
+
   Features<T> features_;
+  bool prefetches_ = false;
+  int fetched_ = 0;
   Buffer<T> zeros_;
   Buffer<const T*> rows_;
   Buffer<int32_t> edges_;

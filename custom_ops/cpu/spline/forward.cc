@@ -147,6 +147,7 @@ struct Forward {
           const Tile<T>& tile = reader.read(index);
           const Neighbours<T> neighbours = table.of(tile, part.signal);
           for (int block = 0; block < tile.blocks; ++block) {
+            table.prefetch(tile, block + 1);
             add_block(multiplier, part, tile, block, neighbours);
           }
         }

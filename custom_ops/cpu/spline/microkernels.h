@@ -82,6 +82,10 @@ struct Microkernels {
   // to[row] = activation(sums[row] + bias). Writes nothing past the columns.
   void (*activate)(Piece<const T> sums, const T* bias, Activation activation, T* to,
                    int64_t stride);
+  // to[row] = upstream[row] * the activation's slope, given its output, and padded with
+  // zeros. Adds the rows to `sums`, unless it is null.
+  void (*deactivate)(Piece<const T> upstream, const T* output, Activation activation,
+                     T* to, int64_t stride, T* sums);
 };
 
 struct VectorWidth {

@@ -89,10 +89,7 @@ class Planner {
     }
     header_.num_tiles = cut_tiles();
     run_jobs(threads_, chunks_, [&] {
-      return [&](int64_t chunk) {
-        write_records(int(chunk));
-        if (is_mean) count_degrees(int(chunk));
-      };
+      return [&](int64_t chunk) { write_records(int(chunk)); };
     });
     if (header_.expanded < header_.end) expand();
     header_.stamp = process_stamp();
@@ -112,18 +109,26 @@ class Planner {
     return {int(edges * chunk / chunks_), int(edges * (chunk + 1) / chunks_)};
   }
 
-  // Counts the edges of each bucket. Returns the first edge out of range, or -1.
+  // Counts the edges of each bucket and, for the mean, of each target. Returns the first
+  // edge out of range, or -1.
   int count(int chunk) {
     int32_t* counts = cursors_of(chunk);
     std::fill_n(counts, header_.buckets, 0);
     const uint64_t sources = header_.geometry.sources, targets = this->targets();
     const int side = header_.side, shift = header_.bucket_shift;
+    const bool is_mean = header_.geometry.aggregation == Aggregation::kMean;
+    int32_t* degrees = at<int32_t>(header_.degrees);
     const Range edges = edges_of(chunk);
-    for (int edge = edges.first; edge < edges.last; ++edge) {
-      const int64_t* pair = ends(edge);
-      if (uint64_t(pair[kSource]) >= sources || uint64_t(pair[kTarget]) >= targets)
-        return edge;
-      ++counts[pair[side] >> shift];
+    // A target's edges usually lie together, which saves most atomic additions.
+    for (int edge = edges.first; edge < edges.last;) {
+      const int first = edge;
+      const int64_t target = ends(edge)[kTarget];
+      if (uint64_t(target) >= targets) return edge;
+      do {
+        if (uint64_t(ends(edge)[kSource]) >= sources) return edge;
+        ++counts[ends(edge)[side] >> shift];
+      } while (++edge < edges.last && ends(edge)[kTarget] == target);
+      if (is_mean) __atomic_fetch_add(degrees + target, edge - first, __ATOMIC_RELAXED);
     }
     return -1;
   }
@@ -170,18 +175,6 @@ class Planner {
         pseudo += dimensions;
       }
     });
-  }
-
-  // A target's edges usually lie together, so that few of the additions are atomic.
-  void count_degrees(int chunk) {
-    int32_t* degrees = at<int32_t>(header_.degrees);
-    const Range edges = edges_of(chunk);
-    for (int edge = edges.first; edge < edges.last;) {
-      const int first = edge;
-      const int64_t target = ends(edge)[kTarget];
-      while (edge < edges.last && ends(edge)[kTarget] == target) ++edge;
-      __atomic_fetch_add(degrees + target, edge - first, __ATOMIC_RELAXED);
-    }
   }
 
   // The tiles lie in the order in which they were finished, which no result depends on.

@@ -1,5 +1,9 @@
 // Expands a tile. Its edges are sorted by knot cell, so that the basis is evaluated in
 // long loops, and a control point's entries are a few spans of slots.
+//
+// The counting sorts note each item's rank while they count, and place the items in a
+// loop of their own. A loop that did both would make each load of a counter wait for
+// the address of the store before it, which takes three times as long.
 
 #include "custom_ops/cpu/spline/tile_reader.h"
 
@@ -58,19 +62,18 @@ template <typename T>
 void TileReader<T>::sort_by_key(int count, int range) {
   constexpr int kDigitBits = 10, kDigits = 1 << kDigitBits;
   const int32_t* keys = keys_.data();
-  order_.reserve(count);
-  std::iota(order_.data(), order_.data() + count, 0);
-  spare_.reserve(count);
-  for (int shift = 0; (range - 1) >> shift; shift += kDigitBits) {
-    const auto digit = [=](int i) { return (keys[i] >> shift) & (kDigits - 1); };
+  int32_t* __restrict ranks = ranks_.reserve(count);
+  for (int shift = 0; !shift || (range - 1) >> shift; shift += kDigitBits) {
+    const int32_t* from = order_.data();
+    int32_t* __restrict to = spare_.reserve(count);
+    const auto item = [=](int i) { return shift ? from[i] : i; };
+    const auto digit = [=](int i) { return (keys[item(i)] >> shift) & (kDigits - 1); };
     const int digits = std::min(kDigits, ((range - 1) >> shift) + 1);
     int32_t starts[kDigits];
     std::fill_n(starts, digits, 0);
-    for (int i = 0; i < count; ++i) ++starts[digit(i)];
+    for (int i = 0; i < count; ++i) ranks[i] = starts[digit(i)]++;
     std::exclusive_scan(starts, starts + digits, starts, 0);
-    const int32_t* from = order_.data();
-    int32_t* to = spare_.data();
-    for (int i = 0; i < count; ++i) to[starts[digit(from[i])]++] = from[i];
+    for (int i = 0; i < count; ++i) to[starts[digit(i)] + ranks[i]] = item(i);
     std::swap(order_, spare_);
   }
 }
@@ -88,25 +91,40 @@ void TileReader<T>::assign_slots(int index) {
   const bool owners_are_targets = plan_.header().side == kTarget;
   const char* records = plan_.records(index);
 
-  uint16_t lane_of[kMaxBucketOwners], edges_in_lane[kMaxBucketOwners] = {};
-  int num_lanes = owners.size();
-  std::iota(lane_of, lane_of + num_lanes, 0);
-  std::iota(lane_owners_, lane_owners_ + num_lanes, 0);
+  uint16_t counts[kMaxBucketOwners] = {};
   for (int slot = 0; slot < edges; ++slot) {
     EdgeRecord record;
     std::memcpy(&record, records + order[slot] * record_bytes, sizeof record);
     neighbours[slot] = record.neighbour;
     indices[slot] = record.index;
-    const int owner = record.owner - owners.first;
-    if (edges_in_lane[owner]++ == kMaxRowEdges) {
-      edges_in_lane[owner] = 1;
-      lane_owners_[lane_of[owner] = num_lanes++] = owner;
-    }
-    lanes[slot] = lane_of[owner];
-    const int target = owners_are_targets ? record.owner : record.neighbour;
-    shares[slot] = degrees ? T(degrees[target]) : T(1);
+    lanes[slot] = uint16_t(record.owner - owners.first);
   }
-  for (int slot = 0; slot < edges; ++slot) shares[slot] = 1 / shares[slot];
+  for (int slot = 0; slot < edges; ++slot) ++counts[lanes[slot]];
+  if (!degrees) {
+    std::fill_n(shares, edges, T(1));
+  } else if (owners_are_targets) {
+    for (int i = 0; i < edges; ++i) shares[i] = 1 / T(degrees[owners.first + lanes[i]]);
+  } else {
+    for (int i = 0; i < edges; ++i) shares[i] = 1 / T(degrees[neighbours[i]]);
+  }
+  num_lanes_ = owners.size();
+  std::iota(lane_owners_, lane_owners_ + num_lanes_, 0);
+  if (*std::max_element(counts, counts + num_lanes_) > kMaxRowEdges) split_hubs();
+}
+
+// So far each owner has one lane.
+template <typename T>
+void TileReader<T>::split_hubs() {
+  uint16_t lane_of[kMaxBucketOwners], counts[kMaxBucketOwners] = {};
+  std::iota(lane_of, lane_of + num_lanes_, 0);
+  for (int slot = 0; slot < tile_.edges; ++slot) {
+    const int owner = lanes_[slot];
+    if (counts[owner]++ == kMaxRowEdges) {
+      counts[owner] = 1;
+      lane_owners_[lane_of[owner] = num_lanes_++] = owner;
+    }
+    lanes_[slot] = lane_of[owner];
+  }
 }
 
 template <typename T>
@@ -162,73 +180,111 @@ void TileReader<T>::find_spans() {
 template <typename T>
 void TileReader<T>::add_block(int point, const int32_t* first_span,
                               const int32_t* last_span) {
-  const uint16_t* lanes = lanes_.data();
-  int rows = 0;
-  for (const int32_t* at = first_span; at < last_span; ++at) {
-    const Span span = spans_[*at];
-    for (int slot = span.first_slot; slot < span.last_slot; ++slot) {
-      const int lane = used_lanes_[rows] = lanes[slot];
-      rows += lane_counts_[lane]++ == 0;
-    }
-  }
-  sort_rows(rows);
-
-  headers_.reserve(tile_.blocks + 1, tile_.blocks);
-  headers_[tile_.blocks++] = {point, rows, tile_.slices, tile_.entries};
-  const int slices = tile_.slices + int(divide_up(rows, kSliceRows));
-  lengths_.reserve(slices, tile_.slices);
-  uint16_t* owners = owners_.reserve(slices * kSliceRows, tile_.slices * kSliceRows) +
-                     tile_.slices * kSliceRows;
+  const int rows = sort_rows(find_rows(first_span, last_span));
   const int known = tile_.entries;
-  int entries = known;
-  for (int first = 0; first < rows; first += kSliceRows) {
-    int length = 0;
-    for (int row = 0; row < std::min(kSliceRows, rows - first); ++row) {
-      const int lane = sorted_lanes_[first + row];
-      length = std::max(length, std::exchange(lane_counts_[lane], 0));
-      lane_cursors_[lane] = entries + row;
-      owners[first + row] = lane_owners_[lane];
-    }
-    lengths_[tile_.slices++] = length;
-    entries += length * kSliceRows;
-  }
-  tile_.entries = entries;
+  headers_.reserve(tile_.blocks + 1, tile_.blocks);
+  const int used = tile_.blocks ? headers_[tile_.blocks - 1].slots_so_far : 0;
+  BlockHeader& header = headers_[tile_.blocks++];
+  header = {point, rows, tile_.slices, known, used};
+  add_slices(rows);
 
-  T* __restrict weights = weights_.reserve(entries, known);
-  uint16_t* __restrict slots = slots_.reserve(entries, known);
-  std::fill(weights + known, weights + entries, T(0));
-  std::fill(slots + known, slots + entries, uint16_t(tile_.edges));
+  T* __restrict weights = weights_.reserve(tile_.entries, known);
+  uint16_t* __restrict slots = slots_.reserve(tile_.entries, known);
+  std::fill(weights + known, weights + tile_.entries, T(0));
+  std::fill(slots + known, slots + tile_.entries, uint16_t(tile_.edges));
+  const uint16_t* lanes = lanes_.data();
+  const int32_t* ranks = ranks_.data();
   for (const int32_t* at = first_span; at < last_span; ++at) {
     const Span span = spans_[*at];
     const T* basis = &basis_[span.term * tile_.edges];
-    for (int slot = span.first_slot; slot < span.last_slot; ++slot) {
-      const int entry = lane_cursors_[lanes[slot]];
-      lane_cursors_[lanes[slot]] = entry + kSliceRows;
+    for (int64_t slot = span.first_slot; slot < span.last_slot; ++slot) {
+      const uint32_t entry = lane_starts_[lanes[slot]] + *ranks++;
       weights[entry] = basis[slot];
       slots[entry] = uint16_t(slot);
     }
+    header.slots_so_far = std::max(header.slots_so_far, span.last_slot);
   }
+}
+
+// Counts each lane's entries, and lists the lanes that have any. Counts and ranks go in
+// steps of kSliceRows, which is how far apart a row's entries lie.
+template <typename T>
+int TileReader<T>::find_rows(const int32_t* first_span, const int32_t* last_span) {
+  const uint16_t* lanes = lanes_.data();
+  int32_t* __restrict ranks = ranks_.reserve(tile_.edges * spline_.support());
+  for (const int32_t* at = first_span; at < last_span; ++at) {
+    const Span span = spans_[*at];
+    for (int64_t slot = span.first_slot; slot < span.last_slot; ++slot) {
+      int32_t& count = lane_counts_[lanes[slot]];
+      count = (*ranks++ = count) + kSliceRows;
+    }
+  }
+  int64_t rows = 0;
+  if (ranks - ranks_.data() >= num_lanes_) {
+    for (int lane = 0, count = num_lanes_; lane < count; ++lane) {
+      used_lanes_[rows] = uint16_t(lane);
+      rows += lane_counts_[lane] != 0;
+    }
+    return int(rows);
+  }
+  ranks = ranks_.data();
+  for (const int32_t* at = first_span; at < last_span; ++at) {
+    const Span span = spans_[*at];
+    for (int64_t slot = span.first_slot; slot < span.last_slot; ++slot) {
+      used_lanes_[rows] = lanes[slot];
+      rows += *ranks++ == 0;
+    }
+  }
+  return int(rows);
 }
 
 // From `used_lanes_` to `sorted_lanes_`, the longest first. Only a closed axis with
 // fewer points than terms makes rows longer than kMaxRowEdges; they count as equal.
 template <typename T>
-void TileReader<T>::sort_rows(int rows) {
-  int32_t starts[kMaxRowEdges + 1] = {};
+int TileReader<T>::sort_rows(int rows) {
+  uint16_t lengths[kMaxBlockRows], ranks[kMaxBlockRows];
   int longest = 0;
-  const auto length = [&](int row) {
-    return std::min(lane_counts_[used_lanes_[row]], kMaxRowEdges);
-  };
   for (int row = 0; row < rows; ++row) {
-    ++starts[length(row)];
-    longest = std::max(longest, length(row));
+    const uint32_t length = lane_counts_[used_lanes_[row]];
+    lengths[row] = uint16_t(std::min<uint32_t>(length / kSliceRows, kMaxRowEdges));
+    longest = std::max<int>(longest, lengths[row]);
   }
+  int32_t starts[kMaxRowEdges + 1];
+  std::fill_n(starts, longest + 1, 0);
+  for (int row = 0; row < rows; ++row) ranks[row] = uint16_t(starts[lengths[row]]++);
   for (int start = 0; longest > 0; --longest) {
     start += std::exchange(starts[longest], start);
   }
   for (int row = 0; row < rows; ++row) {
-    sorted_lanes_[starts[length(row)]++] = used_lanes_[row];
+    sorted_lanes_[starts[lengths[row]] + ranks[row]] = used_lanes_[row];
   }
+  // A lane that no edge has pads the last slice.
+  std::fill_n(sorted_lanes_ + rows, kSliceRows, kMaxBlockRows);
+  return rows;
+}
+
+// Gives each row its place among the entries, and leaves the counts at zero.
+template <typename T>
+void TileReader<T>::add_slices(int rows) {
+  const int known = tile_.slices, slices = int(divide_up(rows, kSliceRows));
+  tile_.slices += slices;
+  int32_t* __restrict lengths = lengths_.reserve(tile_.slices, known) + known;
+  uint16_t* __restrict owners =
+      owners_.reserve(tile_.slices * kSliceRows, known * kSliceRows) + known * kSliceRows;
+  int entries = tile_.entries;
+  const uint16_t* lanes = sorted_lanes_;
+  for (int slice = 0; slice < slices; ++slice) {
+    int longest = 0;
+    for (int row = 0; row < kSliceRows; ++row) {
+      const int lane = *lanes++;
+      longest = std::max(longest, std::exchange(lane_counts_[lane], 0));
+      lane_starts_[lane] = entries + row;
+      *owners++ = lane_owners_[lane];
+    }
+    lengths[slice] = longest / kSliceRows;
+    entries += longest;
+  }
+  tile_.entries = entries;
 }
 
 template class TileReader<float>;

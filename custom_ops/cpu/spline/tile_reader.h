@@ -41,10 +41,13 @@ class TileReader {
 
   void locate_edges(int index);
   void assign_slots(int index);
+  void split_hubs();
   void evaluate_basis();
   void find_spans();
   void add_block(int point, const int32_t* first_span, const int32_t* last_span);
-  void sort_rows(int rows);
+  int find_rows(const int32_t* first_span, const int32_t* last_span);
+  int sort_rows(int rows);
+  void add_slices(int rows);
   void sort_by_key(int count, int range);
 
   PlanView<T> plan_;
@@ -61,16 +64,17 @@ class TileReader {
 
   // A lane is an owner with at most kMaxRowEdges of its edges: one row of any block.
   Buffer<uint16_t> lanes_;  // By slot.
-  uint16_t lane_owners_[kMaxBlockRows];
-  int32_t lane_counts_[kMaxBlockRows] = {};  // Zeros between blocks.
-  int32_t lane_cursors_[kMaxBlockRows];
-  uint16_t used_lanes_[kMaxBlockRows + 1], sorted_lanes_[kMaxBlockRows];
+  int num_lanes_ = 0;
+  uint16_t lane_owners_[kMaxBlockRows + 1] = {};
+  int32_t lane_counts_[kMaxBlockRows + 1] = {};  // Zeros between blocks.
+  int32_t lane_starts_[kMaxBlockRows + 1];
+  uint16_t used_lanes_[kMaxBlockRows + 1], sorted_lanes_[kMaxBlockRows + kSliceRows];
 
   Buffer<T> fractions_;  // [axes, edges], by record
   Buffer<T> places_;     // One axis of them, by slot.
   Buffer<T> basis_;      // [terms, edges]
   std::vector<Span> spans_;
-  Buffer<int32_t> keys_, order_, spare_;
+  Buffer<int32_t> keys_, order_, ranks_, spare_;
 };
 
 }  // namespace keras_gdl::cpu

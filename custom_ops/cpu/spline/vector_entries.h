@@ -32,7 +32,7 @@ template <int Vectors, bool Masked, typename T>
     const uint16_t* end = slots + block.lengths[slice] * kSliceRows;
     do {
       KERAS_GDL_UNROLL for (int r = 0; r < kSliceRows; ++r) {
-        const T* row = from.rows[slots[r]] + column;
+        const T* row = opaque(from.rows[slots[r]] + column);
         KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
           const T* at = row + v * kLanes<T>;
           sums[r][v] +=

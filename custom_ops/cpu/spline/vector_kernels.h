@@ -85,10 +85,30 @@ void activate(Piece<const T> sums, const T* bias, Activation activation, T* to,
 }
 
 template <typename T>
+void deactivate(Piece<const T> upstream, const T* output, Activation activation, T* to,
+                int64_t stride, T* sums) {
+  const Vector<T> zero{}, one = zero + 1;
+  for (int64_t r = 0; r < upstream.rows; ++r) {
+    for (int c = 0; c < padded<T>(upstream.columns); c += kLanes<T>) {
+      const int count = upstream.columns - c;
+      const int64_t at = r * upstream.stride + c;
+      Vector<T> x = count > 0 ? load_some(upstream.first + at, count) : zero;
+      if (count > 0 && activation != Activation::kLinear) {
+        const Vector<T> y = load_some(output + at, count);
+        x *= activation == Activation::kRelu ? (y > 0 ? one : zero)
+                                             : (y < 0 ? y + 1 : one);
+      }
+      store(to + r * stride + c, x);
+      if (sums) store(sums + c, load(sums + c) + x);
+    }
+  }
+}
+
+template <typename T>
 constexpr Microkernels<T> table(const char* name) {
   return {name,       locate_all<T>, extend_basis<T>, gather<T>,
           copy<T>,    multiply<T>,   correlate<T>,    pack<T>,
-          scatter<T>, dot<T>,        compete<T>,      activate<T>};
+          scatter<T>, dot<T>,        compete<T>,      activate<T>, deactivate<T>};
 }
 
 constexpr VectorWidth this_width(const char* name) {

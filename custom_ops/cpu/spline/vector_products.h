@@ -29,6 +29,27 @@ struct Prefetcher {
   }
 };
 
+// sums[r][v] += factors[r * Apart] * row[v]
+//
+// AVX-512 can broadcast a factor within the multiply-add. With two vectors to a row that
+// trades an instruction for a load, and doing it for most rows keeps both within what
+// a core can issue. `again` is `factors`, hidden so that the loads aren't merged.
+template <int Apart, int Height, int Vectors, typename T>
+[[gnu::always_inline]] inline void add_outer_product(Vector<T> (&sums)[Height][Vectors],
+                                                     const T* factors, const T* again,
+                                                     const T* from) {
+  constexpr int kReloaded = kVectorBytes == 64 && Vectors == 2 ? Height * 2 / 3 : 0;
+  Vector<T> row[Vectors];
+  KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+    row[v] = load(from + v * kLanes<T>);
+  }
+  KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+    KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+      sums[r][v] += (v && r < kReloaded ? again : factors)[r * Apart] * row[v];
+    }
+  }
+}
+
 template <int Height, int Vectors, typename T>
 [[gnu::always_inline]] inline void multiply_rows(const T* panel, int rows,
                                                  Piece<const T> weights, Rows<T> to,
@@ -39,24 +60,18 @@ template <int Height, int Vectors, typename T>
     KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
   }
   const T* from = weights.first;
-  const auto add = [&](int k) __attribute__((always_inline)) {
-    Vector<T> row[Vectors];
-    KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-      row[v] = load(from + v * kLanes<T>);
-    }
-    from += weights.stride;
-    KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
-      const T factor = panel[r * kPanel<T> + k];
-      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] += factor * row[v];
-    }
-  };
   int left = weights.rows;
-  for (; left >= kRun; left -= kRun) {
+  for (; left >= kRun; left -= kRun, panel += kRun) {
     prefetcher.step();
-    _Pragma("GCC unroll 2") for (int k = 0; k < kRun; ++k) add(k);
-    panel += kRun;
+    const T* again = opaque(panel = opaque(panel));
+    KERAS_GDL_UNROLL for (int k = 0; k < kRun; ++k) {
+      add_outer_product<kPanel<T>>(sums, panel + k, again + k, from);
+      from = opaque(from + weights.stride);
+    }
   }
-  for (; left > 0; --left, ++panel) add(0);
+  for (; left > 0; --left, ++panel, from += weights.stride) {
+    add_outer_product<kPanel<T>>(sums, panel, panel, from);
+  }
   KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
     if (r >= rows) break;
     T* row = to.first + to.order[r] * to.stride;
@@ -109,16 +124,9 @@ template <int Height, int Vectors, typename T>
       }
     }
     _Pragma("GCC unroll 2") for (int k = 0; k < rows; ++k) {
-      const T* factors = left[k] + first;
-      Vector<T> row[Vectors];
-      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-        row[v] = load(panel + k * kPanel<T> + v * kLanes<T>);
-      }
-      KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
-        KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] += factors[r] * row[v];
-        }
-      }
+      const T* factors = opaque(left[k] + first);
+      add_outer_product<1>(sums, factors, Vectors == 2 ? opaque(factors) : factors,
+                           panel + k * kPanel<T>);
     }
     if (to.columns >= Vectors * kLanes<T>) {
       KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {

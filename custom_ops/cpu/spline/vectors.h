@@ -117,6 +117,14 @@ Vector<T> expm1_of_negative(Vector<T> x) {
 // Unrolls the next loop, so that the arrays which it indexes live in registers.
 #define KERAS_GDL_UNROLL _Pragma("GCC unroll 16")
 
+// Hides where a pointer comes from. The compiler then reaches what lies near it by
+// constant offsets, which take fewer instructions and registers than what it would choose.
+template <typename T>
+[[gnu::always_inline]] inline T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 // Cuts `columns` into groups of up to kMaxVectors vectors, and calls
 // function(first column, vectors) with the latter as a compile-time constant.
 template <typename T, int Vectors = kMaxVectors, typename Function>
