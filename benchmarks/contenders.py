@@ -1,39 +1,24 @@
-"""One workload's forward pass and training step, in each implementation.
+"""One workload's forward pass and training step, in each implementation."""
 
-A step is the forward pass and the gradients for the nodes and the kernel. Every call
-starts from the raw edges and pseudo-coordinates, so it includes the sort and the basis.
-"""
-
-import dataclasses
 import functools
 import os
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 import keras_gdl as gdl
-from benchmarks import plain
+from benchmarks import plain, steps
+from benchmarks.steps import Contender
 from benchmarks.workloads import Workload
-from keras_gdl.ops.spline import basis
 from keras_gdl.ops.spline.layout import Spline
 
 # A dense form is left out where its [N, K, C] tensor alone would take more bytes.
 # A step holds three to four times as much.
 _LARGEST_TENSOR = 4e9
-
-
-@dataclasses.dataclass(frozen=True)
-class Contender:
-    forward: Callable[[], Any]
-    step: Callable[[], Any] | None = None
-    # A call that gives back the memory that others keep for the next.
-    release: Callable[[], Any] | None = None
 
 
 def spline_of(work: Workload) -> Spline:
@@ -42,14 +27,10 @@ def spline_of(work: Workload) -> Spline:
 
 def ours(work: Workload, kernels: str = "native") -> Contender:
     def convolve(*inputs: tf.Tensor) -> tf.Tensor:
-        nodes, edges, pseudo, kernel = inputs
         with mock.patch.dict(os.environ, KERAS_GDL_KERNELS=kernels):
-            return gdl.ops.spline_conv(
-                *(nodes, edges, pseudo, kernel),
-                *(work.kernel_size, work.degree, False, work.aggregation),
-            )
+            return steps.spline_conv(work, *inputs)
 
-    return _in_tensorflow(work, convolve)
+    return steps.layer(work, convolve)
 
 
 def portable(work: Workload) -> Contender | None:
@@ -134,15 +115,6 @@ def pyg(work: Workload) -> Contender | None:
     )
 
 
-def floor_operations(work: Workload) -> int:
-    """Of a step: three matrix-vector products for each (target, control point) pair."""
-    spline = spline_of(work)
-    points = basis.evaluate(tf.constant(work.pseudo), spline)[1].numpy()
-    pairs = len(np.unique(work.edges[:, 1:] * spline.control_points + points))
-    signals = len(work.nodes) if work.nodes.ndim == 3 else 1
-    return 3 * 2 * work.kernel[0].size * pairs * signals
-
-
 def _fits(work: Workload, channels: int) -> bool:
     rows = work.nodes.size // work.nodes.shape[-1]
     return 4 * rows * len(work.kernel) * channels <= _LARGEST_TENSOR
@@ -150,22 +122,4 @@ def _fits(work: Workload, channels: int) -> bool:
 
 def _plain(work: Workload, form: Callable[..., tf.Tensor]) -> Contender:
     options = {"spline": spline_of(work), "aggregation": work.aggregation}
-    return _in_tensorflow(work, functools.partial(form, **options))
-
-
-def _in_tensorflow(work: Workload, convolve: Callable[..., tf.Tensor]) -> Contender:
-    def step(*inputs: tf.Tensor) -> list[tf.Tensor]:
-        nodes, edges, pseudo, kernel, upstream = inputs
-        with tf.GradientTape() as tape:
-            tape.watch([nodes, kernel])
-            output = convolve(nodes, edges, pseudo, kernel)
-        gradients = tape.gradient(output, [nodes, kernel], upstream)
-        return [output, *map(tf.convert_to_tensor, gradients)]
-
-    # As arguments, not constants, which TensorFlow would fold.
-    arrays = (work.nodes, work.edges, work.pseudo, work.kernel, work.upstream)
-    inputs = [tf.constant(array) for array in arrays]
-    return Contender(
-        functools.partial(tf.function(convolve, autograph=False), *inputs[:4]),
-        functools.partial(tf.function(step, autograph=False), *inputs),
-    )
+    return steps.layer(work, functools.partial(form, **options))

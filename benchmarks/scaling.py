@@ -31,7 +31,9 @@ def network() -> None:
     dataset = gdl.GraphDataset(graph, np.ones((count, 64)))
 
     def in_plain(form: Callable[..., tf.Tensor]) -> Callable[[Problem], tf.Tensor]:
-        return lambda p: form(p.nodes[0], *p[1:4], p.spline, p.aggregation)[None]
+        return lambda p: p.finish(
+            form(p.nodes[0], *p[1:4], p.spline, p.aggregation)[None]
+        )
 
     def fastest(problem: Problem) -> tf.Tensor:
         """Each layer's faster form: the one that moves the fewer channels."""

@@ -1,6 +1,6 @@
 """SplineConv on the CPU: our three implementations beside plain TensorFlow and PyG.
 
-python -m benchmarks.spline_conv [WORKLOAD ...] [--write]
+python -m benchmarks.spline_conv [WORKLOAD ...] [--commit REVISION] [--write]
 """
 
 import argparse
@@ -15,9 +15,10 @@ from unittest import mock
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import contenders, measure
-from benchmarks.contenders import Contender
-from benchmarks.workloads import WORKLOADS, Workload
+from benchmarks import contenders, floor, measure, steps
+from benchmarks.commits import Commit
+from benchmarks.steps import Contender
+from benchmarks.workloads import STACKS, WORKLOADS, Workload
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
 
@@ -36,42 +37,59 @@ MEMORY = "Peak memory of a step beyond its inputs and outputs, in MB"
 Rows = dict[str, dict[str, Any]]
 
 
-def dense_rate() -> float:
-    """Operations a second in a large matrix product, by the faster of two libraries."""
-    matrix = np.random.default_rng(0).random((2048, 2048), np.float32)
-    tensor = tf.constant(matrix)
-    # One after the other, as NumPy's threads spin for a while when they are done.
-    products = (lambda: tensor @ tensor, lambda: matrix @ matrix)
-    seconds = min(measure.timings({0: f})[0].seconds for f in products)
-    return 2 * len(matrix) ** 3 / seconds
-
-
 def enter(work: Workload) -> dict[str, Contender]:
     tf.get_logger().setLevel("ERROR")  # It mistakes the contenders for retracing.
     made = {name: make(work) for name, make in CONTENDERS.items()}
     return {name: contender for name, contender in made.items() if contender}
 
 
-def measure_times(workload: str, rate: float) -> Rows:
+def measure_times(workload: str) -> Rows:
     field = enter(work := WORKLOADS[workload]())
     expected = field["native"].forward()
     for name, contender in field.items():
         np.testing.assert_allclose(
             contender.forward(), expected, atol=1e-3, err_msg=name
         )
-    steps = {name: c.step for name, c in field.items() if c.step}
-    step = measure.timings(steps)
+    functions = {name: c.step for name, c in field.items() if c.step}
+    step, share = beside_the_floor(functions, floor.of_layer(work))
     forward = measure.timings({name: c.forward for name, c in field.items()})
-    floor = contenders.floor_operations(work) / rate
-    return {
-        "Training step, in milliseconds": {
-            **cells(step, ("plain", "native")),
-            "share of the floor": f"{floor / step['native'].seconds:.0%}",
-        },
+    rows = {
+        "Training step, in milliseconds": cells(step, ("plain", "native")) | share,
         "Forward pass, in milliseconds": cells(
             forward, ("plain", "ONNX"), ("ONNX", "native")
         ),
     }
+    if workload in STACKS:
+        functions = {"native": steps.step_of(steps.stack, workload)}
+        step, share = beside_the_floor(functions, floor.of_stack(work), rounds=15)
+        rows["Training step of a stack, in milliseconds"] = cells(step) | share
+    return rows
+
+
+def beside_the_floor(
+    functions: dict[str, Callable[[], Any]], operations: int, rounds: int = 5
+) -> tuple[dict[str, measure.Timing], dict[str, str]]:
+    times = measure.timings({**functions, "floor": floor.multiply_adds()}, rounds)
+    rate = floor.OPERATIONS / times.pop("floor").seconds
+    share = operations / rate / times["native"].seconds
+    return times, {"GFLOP/s": f"{rate / 1e9:.0f}", "share of the floor": f"{share:.0%}"}
+
+
+def compare_with(revision: str, workload: str) -> Rows:
+    """Each side has a process, so that both pay for being asked."""
+    kinds = {"layer": steps.layer} | (
+        {"stack": steps.stack} if workload in STACKS else {}
+    )
+    row = {}
+    with Commit(None) as ours, Commit(revision) as theirs:
+        for kind, make in kinds.items():
+            sides = {kind: ours, f"{kind} then": theirs}
+            times = measure.timings(
+                {n: s.prepare(steps.step_of, make, workload) for n, s in sides.items()},
+                rounds=7,
+            )
+            row |= cells(times, (f"{kind} then", kind))
+    return {f"Training step beside that of {revision[:7]}, in milliseconds": row}
 
 
 def cells(times: dict[str, measure.Timing], *ratios: tuple[str, str]) -> dict[str, Any]:
@@ -97,11 +115,13 @@ def measure_memory(workload: str) -> dict[str, str]:
     return row
 
 
-def run(workload: str, rate: float, memory: bool) -> Rows:
+def run(workload: str, memory: bool, revision: str | None) -> Rows:
     """In new processes, as TensorFlow's pool keeps the gigabytes of the dense forms."""
     print(f"{workload}...", file=sys.stderr)
     with measure.process() as process:
-        rows = process.submit(measure_times, workload, rate).result()
+        rows = process.submit(measure_times, workload).result()
+    if revision:
+        rows |= compare_with(revision, workload)
     if memory:
         with (
             mock.patch.dict(os.environ, measure.UNPOOLED),
@@ -111,13 +131,12 @@ def run(workload: str, rate: float, memory: bool) -> Rows:
     return rows
 
 
-def report(results: dict[str, Rows], rate: float) -> str:
-    parts = [
-        f"Measured on {measure.machine()}, which multiply dense matrices at "
-        f"{rate / 1e9:.0f} GFLOP/s, with TensorFlow {tf.__version__}."
-    ]
-    for title in next(iter(results.values())):
-        rows = {name: tables[title] for name, tables in results.items()}
+def report(results: dict[str, Rows]) -> str:
+    parts = [f"Measured on {measure.machine()}, with TensorFlow {tf.__version__}."]
+    for title in dict.fromkeys(
+        title for tables in results.values() for title in tables
+    ):
+        rows = {name: of[title] for name, of in results.items() if title in of}
         columns = max([list(row) for row in rows.values()], key=len)
         lines = [
             [name, *(row.get(c, "") for c in columns)] for name, row in rows.items()
@@ -129,14 +148,17 @@ def report(results: dict[str, Rows], rate: float) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("--commit", help="also time this commit's native op")
     parser.add_argument("--write", action="store_true", help=f"update {PAGE.name}")
     parser.add_argument("--no-memory", action="store_true", help="measure times alone")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {sorted(unknown)}")
-    rate, names = dense_rate(), arguments.workloads or WORKLOADS
-    results = {name: run(name, rate, not arguments.no_memory) for name in names}
-    print(text := report(results, rate))
+    results = {
+        name: run(name, not arguments.no_memory, arguments.commit)
+        for name in arguments.workloads or WORKLOADS
+    }
+    print(text := report(results))
     if arguments.write:
         between = r"(?s)(?<=<!-- begin tables -->\n).*(?=\n<!-- end tables -->)"
         page = PAGE.read_text(encoding="utf-8")

@@ -115,6 +115,8 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "events/4": lambda: workload(clouds(2, 25_000, 3, 16), 16, 32, kernel_size=8),
     "cubic": lambda: workload(mesh(), 32, 32, degree=3),
 }
+# The workloads on whose geometry several layers are stacked.
+STACKS, STACK_DEPTH = ("mesh", "small", "cloud"), 4
 
 
 def _sides(faces: np.ndarray) -> np.ndarray:

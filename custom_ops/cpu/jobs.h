@@ -24,7 +24,10 @@ void run_jobs(const Threads& threads, int64_t jobs, const MakeWorker& make_worke
     if (next >= jobs) return;
     try {
       auto worker = make_worker();
-      for (int64_t job = next++; job < jobs; job = next++) worker(job);
+      for (int64_t job = next++; job < jobs; job = next++) {
+        worker(job);
+        if (threads.after_job && !threads.after_job()) break;
+      }
     } catch (...) {
       const std::lock_guard<std::mutex> lock(mutex);
       failure = std::current_exception();

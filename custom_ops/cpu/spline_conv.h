@@ -17,6 +17,9 @@ namespace keras_gdl::cpu {
 
 enum class Pass { kForward, kBackward };
 
+// Enough for about 3.5 million edges in three dimensions at degree 1.
+constexpr int64_t kTrainingBudget = 256 << 20;
+
 template <typename T>
 struct PlanRequest {
   Geometry geometry;

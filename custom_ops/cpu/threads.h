@@ -12,6 +12,9 @@ struct Threads {
   int count;
   // Calls `work` once on each of `workers` <= `count` threads, and waits for them.
   std::function<void(int workers, const std::function<void()>& work)> run;
+  // For the benchmark that simulates many cores. If it is set, a thread calls it after
+  // each job, and leaves the remaining jobs to others when it returns false.
+  bool (*after_job)() = nullptr;
 };
 
 }  // namespace keras_gdl::cpu

@@ -7,9 +7,6 @@
 namespace keras_gdl {
 namespace {
 
-// Enough for a hundred thousand points with 16 neighbours, twice over.
-constexpr int64_t kPlanBudget = 256 << 20;
-
 template <typename T>
 class PlanKernel : public SplineKernel {
  public:
@@ -29,7 +26,8 @@ class PlanKernel : public SplineKernel {
         checked_geometry(spline_, aggregation_, sizes_of(edges), sizes_of(pseudo),
                          read_count(context->input(2), "num_sources"),
                          read_count(context->input(3), "num_targets")),
-        edges.flat<int64_t>().data(), pseudo.flat<T>().data(), pass_, kPlanBudget};
+        edges.flat<int64_t>().data(), pseudo.flat<T>().data(), pass_,
+        cpu::kTrainingBudget};
     uint8_t* plan = allocate<uint8_t>(context, 0, {cpu::plan_bytes(request)});
     cpu::make_plan(request, plan, threads_of(context));
     if (!remembers_) return;

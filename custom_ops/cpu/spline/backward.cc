@@ -33,10 +33,12 @@ Features<T> prepare_upstream(const Convolution<T>& conv, Activation activation,
       microkernels<T>().deactivate(
           {gradients.upstream + at, channels, int(last - first), channels},
           gradients.output ? gradients.output + at : nullptr, activation,
-          values + first * stride, stride, gradients.bias ? &sums[job * width] : nullptr);
+          values + first * stride, stride,
+          gradients.bias ? &sums[job * width] : nullptr);
       for (int64_t row = first; is_max && row < last; ++row) {
         for (int c = 0; c < width; ++c) {
-          const Integer winner = c < channels ? gradients.winners[row * channels + c] : -1;
+          const Integer winner =
+              c < channels ? gradients.winners[row * channels + c] : -1;
           std::memcpy(values + row * stride + width + c, &winner, sizeof winner);
         }
       }

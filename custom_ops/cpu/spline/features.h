@@ -79,20 +79,21 @@ class NeighbourTable {
     return {rows, features_.winners, edges_.data()};
   }
 
- // Starts to fetch the rows that a block is the first to use. The gather would wait for
-  // them a few at a time. Long rows, and rows that lie together, need no such help.
+  // Starts to fetch the rows that a block is the first to use. The gather would wait
+  // for them a few at a time. Long rows, and rows that lie together, need no such help.
   void prefetch(const Tile<T>& tile, int block) {
     if (!prefetches_ || block >= tile.blocks) return;
     const int end = tile.headers[block].slots_so_far, stride = features_.stride;
     for (int slot = std::exchange(fetched_, end); slot < end; ++slot) {
-      for (int c = 0; c < stride; c += kLine<T>) __builtin_prefetch(rows_[slot] + c, 0, 2);
+      for (int c = 0; c < stride; c += kLine<T>)
+        __builtin_prefetch(rows_[slot] + c, 0, 2);
     }
   }
 
  private:
   bool is_scattered(const Tile<T>& tile) const {
-    const auto [low, high] =
-        std::minmax_element(tile.neighbours, tile.neighbours + std::min(tile.edges, 32));
+    const auto [low, high] = std::minmax_element(
+        tile.neighbours, tile.neighbours + std::min(tile.edges, 32));
     return (*high - *low) * int64_t(features_.stride * sizeof(T)) > 1 << 19;
   }
 

@@ -88,9 +88,8 @@ class Planner {
       if (edge >= 0) check_edge(header_.geometry, edge, ends(edge));
     }
     header_.num_tiles = cut_tiles();
-    run_jobs(threads_, chunks_, [&] {
-      return [&](int64_t chunk) { write_records(int(chunk)); };
-    });
+    run_jobs(threads_, chunks_,
+             [&] { return [&](int64_t chunk) { write_records(int(chunk)); }; });
     if (header_.expanded < header_.end) expand();
     header_.stamp = process_stamp();
   }
@@ -109,8 +108,8 @@ class Planner {
     return {int(edges * chunk / chunks_), int(edges * (chunk + 1) / chunks_)};
   }
 
-  // Counts the edges of each bucket and, for the mean, of each target. Returns the first
-  // edge out of range, or -1.
+  // Counts the edges of each bucket and, for the mean, of each target. Returns the
+  // first edge out of range, or -1.
   int count(int chunk) {
     int32_t* counts = cursors_of(chunk);
     std::fill_n(counts, header_.buckets, 0);

@@ -270,7 +270,8 @@ void TileReader<T>::add_slices(int rows) {
   tile_.slices += slices;
   int32_t* __restrict lengths = lengths_.reserve(tile_.slices, known) + known;
   uint16_t* __restrict owners =
-      owners_.reserve(tile_.slices * kSliceRows, known * kSliceRows) + known * kSliceRows;
+      owners_.reserve(tile_.slices * kSliceRows, known * kSliceRows) +
+      known * kSliceRows;
   int entries = tile_.entries;
   const uint16_t* lanes = sorted_lanes_;
   for (int slice = 0; slice < slices; ++slice) {

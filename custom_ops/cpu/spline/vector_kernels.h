@@ -106,9 +106,9 @@ void deactivate(Piece<const T> upstream, const T* output, Activation activation,
 
 template <typename T>
 constexpr Microkernels<T> table(const char* name) {
-  return {name,       locate_all<T>, extend_basis<T>, gather<T>,
-          copy<T>,    multiply<T>,   correlate<T>,    pack<T>,
-          scatter<T>, dot<T>,        compete<T>,      activate<T>, deactivate<T>};
+  return {name,        locate_all<T>, extend_basis<T>, gather<T>,  copy<T>,
+          multiply<T>, correlate<T>,  pack<T>,         scatter<T>, dot<T>,
+          compete<T>,  activate<T>,   deactivate<T>};
 }
 
 constexpr VectorWidth this_width(const char* name) {

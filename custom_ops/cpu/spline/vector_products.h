@@ -31,9 +31,9 @@ struct Prefetcher {
 
 // sums[r][v] += factors[r * Apart] * row[v]
 //
-// AVX-512 can broadcast a factor within the multiply-add. With two vectors to a row that
-// trades an instruction for a load, and doing it for most rows keeps both within what
-// a core can issue. `again` is `factors`, hidden so that the loads aren't merged.
+// AVX-512 can broadcast a factor within the multiply-add. With two vectors to a row
+// that trades an instruction for a load, and doing it for most rows keeps both within
+// what a core can issue. `again` is `factors`, hidden so that the loads aren't merged.
 template <int Apart, int Height, int Vectors, typename T>
 [[gnu::always_inline]] inline void add_outer_product(Vector<T> (&sums)[Height][Vectors],
                                                      const T* factors, const T* again,

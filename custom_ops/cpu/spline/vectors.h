@@ -118,7 +118,8 @@ Vector<T> expm1_of_negative(Vector<T> x) {
 #define KERAS_GDL_UNROLL _Pragma("GCC unroll 16")
 
 // Hides where a pointer comes from. The compiler then reaches what lies near it by
-// constant offsets, which take fewer instructions and registers than what it would choose.
+// constant offsets, which take fewer instructions and registers than what it would
+// choose.
 template <typename T>
 [[gnu::always_inline]] inline T* opaque(T* pointer) {
   asm volatile("" : "+r"(pointer));
