@@ -1,19 +1,74 @@
-// Holds the CPU kernels to the reference. Meant to run under sanitizers.
+// Holds the CPU kernels to the reference, at each vector width that this processor can
+// run. Meant to run under sanitizers too.
 
+#include "custom_ops/cpu/spline/microkernels.h"
 #include "custom_ops/tests/checks.h"
-#include "custom_ops/tests/on_cpu.h"
-#include "custom_ops/tests/reference.h"
+#include "custom_ops/tests/whole_layer.h"
 
 namespace keras_gdl::tests {
+
+// Shapes that reach the corners of the plan, the routes and the schedules.
+std::vector<Recipe> cpu_recipes() {
+  const Spline line{1, 1, {2}, {false}}, plane{2, 1, {3, 4}, {false, true}};
+  const Spline wrapped{2, 3, {1, 2}, {true, true}};
+  std::vector<Recipe> all = recipes(30);
+  for (const auto how : {Aggregation::kSum, Aggregation::kMean, Aggregation::kMax}) {
+    all.insert(all.end(),
+               {{"several groups", {line, how, 1, 2100, 2100, 7000, 2, 3}},
+                {"groups of signals", {line, how, 9, 300, 300, 1300, 3, 2}, 0, true},
+                {"cut buckets", {plane, how, 1, 700, 700, 20000, 2, 2}, 0.6},
+                {"long rows", {wrapped, how, 1, 8, 8, 900, 2, 2}, 0.9},
+                {"one channel", {plane, how, 1, 70, 70, 400, 1, 32}},
+                {"several bands", {line, how, 1, 30, 30, 60, 290, 280}},
+                {"joined", {line, how, 2, 430, 430, 900, 70, 7}},
+                {"joined, bipartite", {line, how, 1, 90, 50, 200, 200, 37}},
+                {"root alone", {plane, how, 1, 9, 9, 0, 5, 3}}});
+  }
+  return all;
+}
 
 template <typename T>
 void check_all(Checks& checks) {
   unsigned seed = 0;
-  for (const Recipe& recipe : recipes(30)) {
+  for (Recipe recipe : cpu_recipes()) {
+    if (seed % 2) recipe.shape.targets = recipe.shape.sources;
     const Problem<T> problem = make_problem<T>(recipe, seed++);
-    const Results<T> results = solve_on_cpu(problem, 1);
-    checks.expect_close(results, reference(problem), recipe.name);
-    checks.expect_same_bits(results, solve_on_cpu(problem, 3), recipe.name);
+    const WholeLayer<T> layer(problem, Activation(seed / 2 % 3));
+    const Results<double> bare = reference(problem);
+    const Results<double> whole = layer.expected(bare.output, layer.solve(1, 0));
+    for (const cpu::VectorWidth* width : cpu::vector_widths()) {
+      cpu::chosen_width() = width;
+      const std::string name = recipe.name + ", " + width->floats.name;
+      const Results<T> results = solve_on_cpu(problem, 1);
+      checks.expect_close(results, bare, name);
+      checks.expect_same_bits(results, solve_on_cpu(problem, 3), name);
+      const Results<T> planned = layer.solve(1, cpu::kTrainingBudget);
+      checks.expect_close(planned, whole, name + ", whole");
+      checks.expect_same_bits(planned, layer.solve(32, cpu::kTrainingBudget), name);
+      checks.expect_same_bits(planned, layer.solve(2, 0), name + ", unexpanded");
+    }
+  }
+}
+
+// Slices are padded with weights of 0, which must not meet a real row.
+void check_nan_stays_in_its_row(Checks& checks) {
+  for (const Recipe& recipe : cpu_recipes()) {
+    const Shape& shape = recipe.shape;
+    if (shape.is_trivial() || recipe.has_nan) continue;
+    Problem<float> problem = make_problem<float>(recipe, 0);
+    const int64_t source = problem.edges[2 * (shape.num_edges - 1)];
+    problem.nodes[source * shape.in_channels] = NAN;
+    std::vector<bool> expected(int64_t(shape.signals) * shape.targets);
+    for (int edge = 0; edge < shape.num_edges; ++edge) {
+      if (problem.edges[2 * edge] == source)
+        expected[problem.edges[2 * edge + 1]] = true;
+    }
+    const std::vector<float> output = solve_on_cpu(problem, 2).output;
+    bool is_right = true;
+    for (size_t at = 0; at < output.size(); ++at) {
+      is_right &= std::isnan(output[at]) == expected[at / shape.out_channels];
+    }
+    checks.expect(is_right, recipe.name + ": NaN reaches its targets alone");
   }
 }
 
@@ -24,7 +79,11 @@ int main() {
   Checks checks;
   check_all<float>(checks);
   check_all<double>(checks);
+  check_nan_stays_in_its_row(checks);
   checks.expect_bad_edges_refused(
       [](const auto& problem) { solve_on_cpu(problem, 2); });
+  for (const auto* width : keras_gdl::cpu::vector_widths()) {
+    std::printf("%s\n", width->floats.name);
+  }
   return checks.exit_status();
 }

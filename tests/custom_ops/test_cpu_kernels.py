@@ -1,5 +1,7 @@
 """Runs custom_ops/tests/cpu_test.cc under sanitizers, and as users compile it."""
 
+from pathlib import Path
+
 import pytest
 
 from keras_gdl.native import toolchain
@@ -9,5 +11,13 @@ from tests.custom_ops import programs
 @pytest.mark.parametrize("sanitized", [True, False])
 def test_the_kernels_match_the_reference(sanitized, tmp_path):
     program = programs.on_kernels(tmp_path, ["tests/cpu_test.cc"], sanitized)
-    passed, _, total, *_ = toolchain.run([program]).split()
+    *widths, summary = toolchain.run([program]).splitlines()
+    passed, _, total, *_ = summary.split()
     assert passed == total
+    flags = Path("/proc/cpuinfo").read_text().split()
+    offered = {
+        "AVX-512": "avx512vl" in flags,
+        "AVX2": "avx2" in flags,
+        "baseline": True,
+    }
+    assert widths == [width for width, is_there in offered.items() if is_there]
