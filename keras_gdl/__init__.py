@@ -12,8 +12,9 @@ from keras_gdl.graph.covariance import covariance_graph
 from keras_gdl.graph.graph import Graph
 from keras_gdl.graph.spectrum import Spectrum, spectrum
 from keras_gdl.ops.spline.kernel_design import suggest_kernel_size
+from keras_gdl.version import VERSION
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "GlobalLoss",

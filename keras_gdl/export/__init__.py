@@ -1,4 +1,5 @@
 """Deployment: ONNX files and SavedModels that run without this package."""
 
-# Importing these registers the ops' ONNX forms, for Keras's own `model.export` too.
-from keras_gdl.export import convolution, coordinates, segments, spectral  # noqa: F401
+from keras_gdl.export import keras_export
+
+keras_export.register()

@@ -1,60 +1,69 @@
-"""Runs tf2onnx on a model."""
+"""From a traced TensorFlow function to an `onnx_ir` model, by way of tf2onnx."""
 
 import contextlib
 import logging
+import threading
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
+import onnx_ir as ir
 import tensorflow as tf
+from onnx_ir.passes import common as passes
+from tf2onnx import tf_loader, tfonnx
 
-from keras_gdl.export import handlers, verification
-from keras_gdl.export.signature import Signature
+from keras_gdl.export import repairs
+from keras_gdl.export.forms.primitives import OnnxNode
+from keras_gdl.ops import placeholders
+from keras_gdl.ops.tracing import OPSET
 
+# tf2onnx keeps the state of a conversion in its modules.
+_LOCK = threading.Lock()
 
-def convert(signature: Signature) -> Any:
-    """Returns an `onnx.ModelProto` of standard operators, or names a layer."""
-    import tf2onnx
-
-    # TensorFlow alters names that it doesn't like, so the real ones are set afterwards.
-    names = {f"keras_input_{i}": spec.name for i, spec in enumerate(signature.inputs)}
-    specs = [
-        tf.TensorSpec(spec.shape, spec.dtype, name)
-        for spec, name in zip(signature.inputs, names, strict=True)
-    ]
-
-    @tf.function
-    def function(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = {}
-        for index, (name, output) in enumerate(signature.call(*inputs).items()):
-            names[f"keras_output_{index:06}"] = name
-            outputs[f"keras_output_{index:06}"] = output
-        return outputs
-
-    handlers.register()
-    with _quietly(), mock.patch("tf2onnx.optimizer.optimize_graph", _shrink):
-        proto, _ = tf2onnx.convert.from_function(function, specs, opset=handlers.OPSET)
-    traced = function.get_concrete_function(*specs).graph
-    verification.check_scatters(traced.as_graph_def(), signature.model)
-    verification.check_operators(proto, signature.model)
-    _store_captures(proto.graph, traced)
-    _tidy(proto.graph, names)
-    return proto
+tidy = ir.passes.Sequential(
+    passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+    passes.IdentityEliminationPass(),
+    passes.DeduplicateInitializersPass(),
+    passes.CommonSubexpressionEliminationPass(),
+    passes.RemoveUnusedNodesPass(),
+)
 
 
-def _shrink(graph: Any, *_: Any, **__: Any) -> Any:
-    """Stands in for tf2onnx's optimizer, which copies the graph before each of its
-    dozens of passes. onnxruntime does the rest of their work as it loads the file."""
-    from tf2onnx import optimizer
+def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
+    """Inputs and outputs keep their order. Graph operations stay placeholders.
 
-    for step in (
-        optimizer.ConstFoldOptimizer,
-        optimizer.MergeDuplicatedNodesOptimizer,
-        optimizer.IdentityOptimizer,
-    ):
-        graph = step().optimize(graph, 0)
-    graph.topological_sort(graph.get_nodes())
-    return graph
+    These are the steps of `tf2onnx.convert.from_function` without its optimizer, which
+    copies the graph before each of its dozens of passes. onnxruntime does that work.
+    """
+    inputs = [x.name for x in function.inputs if x.dtype != tf.resource]
+    outputs = [x.name for x in function.outputs]
+    with _LOCK, _quietly(), tf.device("/cpu:0"):
+        frozen = tf_loader.from_function(function, inputs, outputs)
+        with tf.Graph().as_default() as graph:
+            tf.import_graph_def(frozen, name="")
+            converted = tfonnx.process_tf_graph(
+                graph,
+                continue_on_error=True,
+                opset=OPSET,
+                custom_rewriter=[repairs.rewrite],
+                input_names=inputs,
+                output_names=outputs,
+            )
+            model = ir.from_proto(converted.make_model(""))
+    _store_captures(model.graph, function.graph)
+    for node in model.graph.all_nodes():
+        if isinstance(meaning := meaning_of(node), OnnxNode):
+            node.op_type = meaning.op_type
+            node.attributes.clear()
+            for attribute in ir.convenience.convert_attributes(meaning.attributes):
+                node.attributes.add(attribute)
+    return tidy(model).model
+
+
+def meaning_of(node: ir.Node) -> Any:
+    """What a placeholder stands for, and None for any other node."""
+    if node.op_type != "PyFunc":
+        return None
+    return placeholders.meaning_of(node.attributes["token"].as_string())
 
 
 @contextlib.contextmanager
@@ -69,30 +78,11 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def _store_captures(graph: Any, traced: Any) -> None:
+def _store_captures(graph: ir.Graph, traced: tf.Graph) -> None:
     """tf2onnx takes a layer's own tensors, such as `Normalization`'s, for inputs."""
-    from onnx.numpy_helper import from_array
-
     held = {inner.name: outer for outer, inner in traced.captures}
-    for value in [value for value in graph.input if value.name in held]:
-        graph.input.remove(value)
-        graph.initializer.append(from_array(held[value.name].numpy(), value.name))
-
-
-def _tidy(graph: Any, names: dict[str, str]) -> None:
-    """Gives the inputs and outputs their names, and drops the unused inputs."""
-    used = {output.name for output in graph.output}
-    for node in verification.nodes_of(graph):
-        used.update(node.input)
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    for unused in [value for value in graph.input if value.name not in used]:
-        graph.input.remove(unused)
-    values = [*graph.input, *graph.output]
-    for value in values:
-        value.name = names[value.name]
-    listed = [value.name for value in values]
-    if len(set(listed)) < len(listed):
-        raise ValueError(
-            f"In ONNX, each input and output needs its own name. Received: {listed}."
-        )
+    held = {name: x for name, x in held.items() if x.dtype != tf.resource}
+    for value in [value for value in graph.inputs if value.name in held]:
+        graph.inputs.remove(value)
+        value.const_value = ir.tensor(held[value.name].numpy())
+        graph.register_initializer(value)

@@ -2,18 +2,23 @@
 
 import os
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
 import keras
 
-from keras_gdl.export import verification
-from keras_gdl.export.conversion import convert
 from keras_gdl.export.signature import Signature, computing_in_float32
+
+# An export changes the layers' policies for a while, and models may share layers.
+_LOCK = threading.Lock()
 
 
 def export_onnx(
-    model: keras.Model, path: str | os.PathLike[str], sample: Any = None
+    model: keras.Model,
+    path: str | os.PathLike[str],
+    sample: Any = None,
+    native: bool = False,
 ) -> None:
     """Writes one file of standard ONNX operators, for graphs of any size.
 
@@ -31,18 +36,24 @@ def export_onnx(
         sample: One batch of inputs, or a `GraphDataset` for its first. The file's
             outputs are then compared with the model's. A subclassed model needs it,
             unless it has been called on a dict.
+        native: Whether to write the graph operations as ONNX functions. Stock
+            onnxruntime runs such a file too. With the library from `python -m keras_gdl
+            build --onnxruntime`, it runs the kernels that training uses. `sample` is
+            then compared both with and without the library.
 
     Raises:
-        ValueError: If a layer has no ONNX form, or the outputs differ.
+        ValueError: If a layer has no ONNX form, if the model takes a gradient through
+            a graph layer, or if the outputs differ.
     """
+    # These take a second to import.
+    from keras_gdl.export import onnx_model, verification
+
     path = Path(path)
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Can't write {path}: its folder doesn't exist.")
-    signature = Signature(model, sample)
-    with computing_in_float32(model):
-        proto = convert(signature)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-            draft = Path(folder, "model.onnx")
-            draft.write_bytes(proto.SerializeToString())
-            verification.check_file(draft, signature)
-            draft.replace(path)
+    with _LOCK, tempfile.TemporaryDirectory("", ".partial-", path.parent) as folder:
+        signature, draft = Signature(model, sample), Path(folder, "model.onnx")
+        with computing_in_float32(model):
+            draft.write_bytes(onnx_model.build(signature, native).SerializeToString())
+            verification.check_file(draft, signature, native)
+        draft.replace(path)

@@ -9,7 +9,9 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from keras_gdl.export.signature import Signature, layers_of
+from keras_gdl.export.signature import Signature
+from keras_gdl.internals import layers_of
+from keras_gdl.ops import tracing
 
 
 def export_saved_model(
@@ -50,7 +52,8 @@ def export_saved_model(
 def _pruned(signature: Signature) -> tuple[Callable[..., Any], list[tf.TensorSpec]]:
     """The model as a function of the inputs that reach an output, and their specs."""
     # A `tf.function` would also run the checks of results that nothing uses.
-    whole = tf.compat.v1.wrap_function(signature.call, signature.inputs)
+    with tracing.exporting(tracing.in_stock_ops):
+        whole = tf.compat.v1.wrap_function(signature.call, signature.inputs)
     reached, pending = set(), [tensor.op for tensor in whole.outputs]
     while pending:
         op = pending.pop()

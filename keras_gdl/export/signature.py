@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_gdl.data.graph_dataset import GraphDataset
+from keras_gdl.internals import layers_of
 from keras_gdl.ops.tensors import require
 
 _INDEX_INPUTS = ("edges", "graph_ids", "graph_sizes", "clusters", "slots")
@@ -31,7 +32,8 @@ class Signature:
             for x in getattr(model, "inputs", None) or ()
             if "int" in x.dtype and x.dtype not in ("int64", "uint64")
         }
-        sample = sample[0][0] if isinstance(sample, GraphDataset) else sample
+        self.dataset_batch = sample[0][0] if isinstance(sample, GraphDataset) else None
+        sample = self.dataset_batch or sample
         if getattr(model, "inputs", None):
             inputs = (
                 model.input if isinstance(model, keras.Function) else model.inputs[0]
@@ -172,8 +174,3 @@ def computing_in_float32(model: keras.Model) -> Iterator[None]:
     finally:
         for layer, policy in zip(layers, policies, strict=True):
             layer.dtype_policy = policy
-
-
-def layers_of(model: keras.Layer) -> list[keras.Layer]:
-    # `model.layers` stops at the first level, and plain layers have nothing like it.
-    return list(model._flatten_layers())

@@ -1,5 +1,6 @@
 """Checks a converted model. tf2onnx reports success whatever happens."""
 
+import contextlib
 import importlib.util
 import itertools
 import os
@@ -11,22 +12,20 @@ from typing import Any
 
 import keras
 import numpy as np
+import onnx
+import onnx_ir as ir
+import tensorflow as tf
 
-from keras_gdl.export.handlers import OPSET
-from keras_gdl.export.signature import Signature, layers_of
+from keras_gdl.export.signature import Signature
+from keras_gdl.internals import layers_of
+from keras_gdl.native import library
+from keras_gdl.native.toolchain import BuildError
+from keras_gdl.ops.tracing import OPSET
 
 # Relative to the largest value of each output.
 _TOLERANCE = 1e-4
 # Their conversions overwrite duplicates, race, or fill empty segments with infinities.
 _UNSOUND = re.compile(r"ScatterNd|TensorScatter(Add|Sub|Max|Min)|Segment(Max|Min)")
-
-
-def nodes_of(graph: Any) -> Iterator[Any]:
-    for node in graph.node:
-        yield node
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from nodes_of(attribute.g)
 
 
 def check_scatters(graph_def: Any, model: keras.Model) -> None:
@@ -41,20 +40,17 @@ def check_scatters(graph_def: Any, model: keras.Model) -> None:
             )
 
 
-def check_operators(proto: Any, model: keras.Model) -> None:
-    import onnx
-
-    for node in nodes_of(proto.graph):
-        if not onnx.defs.has(node.op_type, OPSET, node.domain):
+def check_operators(converted: ir.Model, model: keras.Model) -> None:
+    for node in converted.graph.all_nodes():
+        is_function = node.op_identifier() in converted.functions
+        if not (is_function or onnx.defs.has(node.op_type, OPSET, node.domain)):
             raise ValueError(
-                f"{_blame(node.name, model)} can't be exported: ONNX has no form of "
-                f"the TensorFlow op {node.op_type}."
+                f"{_blame(node.name or '', model)} can't be exported: ONNX has no form "
+                f"of the TensorFlow op {node.op_type}."
             )
 
 
-def check_file(path: Path, signature: Signature) -> None:
-    import onnx
-
+def check_file(path: Path, signature: Signature, native: bool) -> None:
     onnx.checker.check_model(path)
     if signature.feed is None and not importlib.util.find_spec("onnxruntime"):
         warnings.warn(
@@ -63,36 +59,62 @@ def check_file(path: Path, signature: Signature) -> None:
             stacklevel=3,
         )
         return
+    sessions = {"": _load(path, signature.model)}
+    if signature.feed is None:
+        return
+    if native:
+        try:
+            kernels = library.for_onnxruntime()
+            sessions[" with the library"] = _load(path, signature.model, kernels)
+        except BuildError as error:
+            message = f"The ONNX file was checked without the library alone. {error}"
+            warnings.warn(message, stacklevel=3)
+    with _without_tensor_float_32():
+        expected = signature.call(*signature.feed.values())
+    for how, session in sessions.items():
+        feed = {x.name: signature.feed[x.name] for x in session.get_inputs()}
+        outputs = session.run(list(expected), feed)
+        for name, actual in zip(expected, outputs, strict=True):
+            if difference := _difference(actual, np.asarray(expected[name])):
+                raise ValueError(
+                    f"The ONNX file{how} disagrees with the model on `sample`: "
+                    f"`{name}` {difference}."
+                )
+
+
+def _load(path: Path, model: keras.Model, kernels: Path | None = None) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
+    options = onnxruntime.SessionOptions()
+    if kernels:
+        options.register_custom_ops_library(os.fspath(kernels))
     try:
-        session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     except Exception as error:  # Its errors share no other base class.
-        culprit = _blame(str(error), signature.model)
+        culprit = _blame(str(error), model)
         raise ValueError(f"{culprit} doesn't load in onnxruntime: {error}") from error
-    if signature.feed is None:
-        return
-    expected = signature.call(*signature.feed.values())
-    feed = {value.name: signature.feed[value.name] for value in session.get_inputs()}
-    for name, actual in zip(expected, session.run(list(expected), feed), strict=True):
-        _compare(name, actual, np.asarray(expected[name]))
 
 
-def _compare(name: str, actual: np.ndarray, expected: np.ndarray) -> None:
+@contextlib.contextmanager
+def _without_tensor_float_32() -> Iterator[None]:
+    """By default, TensorFlow's products keep about three digits on a recent GPU."""
+    was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+    try:
+        yield
+    finally:
+        tf.config.experimental.enable_tensor_float_32_execution(was_enabled)
+
+
+def _difference(actual: np.ndarray, expected: np.ndarray) -> str | None:
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
     margin = _TOLERANCE * scale if expected.dtype.kind == "f" else 0
     if actual.shape != expected.shape:
-        difference = f"has shape {actual.shape} instead of {expected.shape}"
-    elif not np.allclose(actual, expected, rtol=0, atol=margin, equal_nan=True):
-        difference = (
-            f"is off by up to {np.abs(actual - expected.astype(float)).max():.3g}"
-        )
-    else:
-        return
-    raise ValueError(
-        f"The ONNX file disagrees with the model on `sample`: `{name}` {difference}."
-    )
+        return f"has shape {actual.shape} instead of {expected.shape}"
+    if np.allclose(actual, expected, rtol=0, atol=margin, equal_nan=True):
+        return None
+    return f"is off by up to {np.abs(actual - expected.astype(float)).max():.3g}"
 
 
 def _blame(text: str, model: keras.Model) -> str:

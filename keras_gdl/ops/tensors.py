@@ -185,7 +185,6 @@ def _require_range(
     return require(~tf.reduce_any(is_outside), tensor, message, describe)
 
 
-@tracing.replaceable
 def require(
     condition: tf.Tensor,
     tensor: tf.Tensor,
@@ -199,6 +198,8 @@ def require(
     """
     if tracing.for_xla():
         return tensor
+    if tracing.for_onnx():
+        return guard(tensor, condition, message)
     if tf.executing_eagerly():
         if not condition:
             text = message.format(*(np.asarray(value) for value in describe()))
@@ -212,3 +213,9 @@ def require(
 
     with tf.control_dependencies([tf.cond(condition, lambda: condition, fail)]):
         return tf.identity(tensor)
+
+
+@tracing.replaceable
+def guard(tensor: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
+    """`require` in an ONNX file, which can't show values. Its form checks."""
+    return tensor

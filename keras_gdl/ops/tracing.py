@@ -1,37 +1,78 @@
 """Tells an op where the graph that it is adding to will run.
 
-Keras's `model.export` calls a model just as `predict` does, and sets no flag. The call
-stack is the only sign that an exporter is tracing.
+An exporter says that it is tracing by setting a target, which then takes each call of
+a `replaceable` function. Keras's own `model.export` sets none, so `internals` is asked.
 """
 
+import contextlib
+import contextvars
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator
-from types import FrameType
-from typing import Any, ParamSpec
+from typing import Any, ParamSpec, TypeAlias
 
 import tensorflow as tf
 
-Arguments = ParamSpec("Arguments")
+from keras_gdl import internals
+from keras_gdl.ops import placeholders
 
-_SAVED_MODEL_WRITERS = (
-    "keras_gdl.export.saved_model",
-    "keras.src.export.",
-    "tensorflow.python.saved_model.save",
+Arguments = ParamSpec("Arguments")
+# Takes an undecorated function and then its arguments, and returns its results.
+Target: TypeAlias = Callable[..., Any]
+
+# The first with a max reduction in ScatterElements, and the last that tf2onnx knows.
+OPSET = 18
+
+_TARGET: contextvars.ContextVar[Target | None] = contextvars.ContextVar(
+    "keras_gdl_export_target", default=None
 )
 
-# What ONNX export traces in place of each `replaceable` function.
-ONNX_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {}
+# For a SavedModel: each function runs as it is, and keeps to TensorFlow's own ops.
+in_stock_ops: Target = operator.call
 
 
-def onnx_converter() -> FrameType | None:
-    """The call of tf2onnx, or of Keras's exporter, that is tracing, if there is one."""
-    *_, outermost = None, *_callers_in("tf2onnx.convert", "keras.src.export.onnx")
-    return outermost
+def as_placeholder(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The target for ONNX: one op stands for the call, until the exporter lowers it."""
+    with exporting(_for_shapes_alone):
+        return placeholders.place(function, arguments)
 
 
-def for_saved_model() -> bool:
-    return any(_callers_in(*_SAVED_MODEL_WRITERS))
+def _for_shapes_alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
+
+
+@contextlib.contextmanager
+def exporting(target: Target) -> Iterator[None]:
+    token = _TARGET.set(target)
+    try:
+        yield
+    finally:
+        _TARGET.reset(token)
+
+
+def replaceable(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
+    """Marks a graph operation, whose calls go to the export target if there is one."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        if (target := _target()) is None:
+            return function(*args, **kwargs)
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        return target(function, *bound.args)
+
+    return dispatch
+
+
+def for_export() -> bool:
+    """Whether the graph will run without this package, and so without its ops."""
+    return _target() is not None
+
+
+def for_onnx() -> bool:
+    return _target() not in (None, in_stock_ops)
 
 
 def for_xla() -> bool:
@@ -41,25 +82,19 @@ def for_xla() -> bool:
     )
 
 
-def replaceable(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
-    """Marks a function for which `keras_gdl.export` has an ONNX form."""
-
-    @functools.wraps(function)
-    def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
-        chosen = ONNX_FORMS[dispatch] if onnx_converter() else function
-        return chosen(*args, **kwargs)
-
-    return dispatch
-
-
-def _callers_in(*modules: str) -> Iterator[FrameType]:
-    frame = None if tf.executing_eagerly() else inspect.currentframe()
-    while frame:
-        if frame.f_globals.get("__name__", "").startswith(modules):
-            yield frame
-        frame = frame.f_back
-
-
-def for_export() -> bool:
-    """Whether the graph will run without this package, and so without its ops."""
-    return for_saved_model() or onnx_converter() is not None
+def _target() -> Target | None:
+    if tf.executing_eagerly():
+        return None
+    if target := _TARGET.get():
+        return target
+    if conversion := internals.onnx_conversion():
+        # Later is too late to refuse: tf2onnx logs an error and writes a broken file.
+        if (conversion.opset or 0) < OPSET:
+            raise ValueError(
+                f"Graph layers need ONNX opset {OPSET}: earlier ones compute scatters "
+                f"wrongly. Received: {conversion.opset or 'the default'}. Call "
+                f"`keras_gdl.export_onnx`, or pass opset_version={OPSET} to "
+                "`model.export`."
+            )
+        return as_placeholder
+    return in_stock_ops if internals.is_tracing_for_keras_export() else None

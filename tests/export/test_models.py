@@ -2,14 +2,13 @@ import collections
 
 import keras
 import numpy as np
-import onnx
+import onnx_ir as ir
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
 from keras_gdl import layers
-from keras_gdl.export.verification import nodes_of
 from tests.export.models import ON_BATCHES
 from tests.export.served import saved
 from tests.models import (
@@ -144,10 +143,10 @@ def test_layers_share_their_sorts_and_their_basis(aggregation, tmp_path):
         for filters in widths:
             x = conv(filters, aggregation=aggregation)(x, edges, pseudo)
         gdl.export_onnx(keras.Model(inputs, x), tmp_path / "model.onnx")
-        graph = onnx.load(tmp_path / "model.onnx").graph
+        graph = ir.load(tmp_path / "model.onnx").graph
         # A loop returns copies of its variables, so large tensors mustn't be any.
-        assert all(len(x.output) <= 3 for x in graph.node if x.op_type == "Loop")
-        counts = collections.Counter(node.op_type for node in nodes_of(graph))
+        assert all(len(x.outputs) <= 3 for x in graph if x.op_type == "Loop")
+        counts = collections.Counter(node.op_type for node in graph.all_nodes())
         return [counts[name] for name in ("TopK", "Floor", "CumSum")]
 
     assert operators([4, 8, 5]) == operators([4]) != [0, 0, 0]
@@ -163,8 +162,8 @@ def test_layers_share_a_sort_but_each_checks_its_own_nodes(tmp_path):
     }
     model = keras.Model(inputs, outputs)
     onnx_model, rng = exported(model, tmp_path), np.random.default_rng(0)
-    graph = onnx.load(tmp_path / "model.onnx").graph
-    assert [node.op_type for node in nodes_of(graph)].count("TopK") == 2
+    graph = ir.load(tmp_path / "model.onnx").graph
+    assert [node.op_type for node in graph.all_nodes()].count("TopK") == 2
     batch = {**batch_of(weighted_graph(rng, 9, 40)), "others": np.eye(12, 3, dtype="f")}
     assert_agree(onnx_model(batch), model(batch))
     for name in ("nodes", "others"):

@@ -47,7 +47,6 @@ class WeightedGraph(NamedTuple):
         )
 
 
-@tracing.replaceable
 def decompose(
     graph: WeightedGraph,
     modes: int | None,
@@ -56,10 +55,14 @@ def decompose(
     *,
     layer_name: str,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The values and vectors of `keras_gdl.spectrum`, from one dense matrix.
-
-    `layer_name` is for the ONNX form, which refuses.
-    """
+    """The values and vectors of `keras_gdl.spectrum`, from one dense matrix."""
+    if tracing.for_onnx():
+        raise ValueError(
+            f"The layer `{layer_name}` (LaplacianSpectrum) can't be exported: ONNX has "
+            "no eigensolver. For one fixed graph use `FixedSpectrum`. Otherwise pass "
+            'the basis as inputs: `{"values": ..., "vectors": ...}`, computed '
+            "beforehand."
+        )
     count = _checked_size(graph.num_nodes, modes)
     # The gradient of `eigh` is wrong at repeated eigenvalues, which most graphs have.
     matrix = tf.stop_gradient(_dense(graph._replace(num_nodes=count), normalization))
@@ -138,7 +141,7 @@ def _warn_of_cutoff(values: tf.Tensor, bound: tf.Tensor, modes: int) -> None:
         cutoff.warn_if_unsafe(modes, cutoff.safe_cuts(values, bound, len(values)), 1)
 
     # Neither XLA nor a server can call back into Python.
-    if not (tracing.for_xla() or tracing.for_saved_model()):
+    if not (tracing.for_xla() or tracing.for_export()):
         tf.numpy_function(warn, [values, bound], [])
 
 

@@ -36,7 +36,7 @@ def obstacle() -> str | None:
 
 def _runs_native() -> bool:
     # Neither XLA nor a server without this package can run a custom op.
-    if mode() == "portable" or tracing.for_xla() or tracing.for_saved_model():
+    if mode() == "portable" or tracing.for_xla() or tracing.for_export():
         return False
     # A graph is placed after it is traced. Without GPU kernels TensorFlow would move
     # the op to the CPU in silence, so they must work wherever there is a GPU.

@@ -1,31 +1,29 @@
 """Single ONNX nodes that tf2onnx doesn't offer, or converts unsoundly."""
 
-import re
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_gdl.export.onnx_node import onnx_form_of, onnx_node
-from keras_gdl.export.sharing import copy_of
-from keras_gdl.ops import tensors
+from keras_gdl.ops import placeholders
 from keras_gdl.ops.tensors import Size
 
 
-@onnx_form_of(tensors.require)
-def require(
-    condition: tf.Tensor, tensor: tf.Tensor, message: str, describe: Callable[[], Any]
-) -> tf.Tensor:
-    """ONNX has no assertion, and on a GPU a bad index is no error. But every provider
-    refuses an impossible Reshape, and reports the node's name."""
-    # The scalar 0, reshaped to one element if all is well and else to two.
-    size = 2 - tf.cast(tf.reshape(condition, [1]), tf.int64)
-    rule = re.split(r"[.\[]", message)[0]
-    name = "_".join(["invalid_input", *re.findall(r"\w+", rule)])
-    zero = tf.zeros([], tensor.dtype)
-    spec = tf.TensorSpec([None], tensor.dtype)
-    [zeros] = onnx_node("Reshape", [zero, size], [spec], name)
-    return copy_of(tensor, tensor + tf.reduce_sum(zeros))
+class OnnxNode(NamedTuple):
+    op_type: str
+    attributes: dict[str, Any]
+
+
+def onnx_node(
+    op_type: str,
+    inputs: Sequence[Any],
+    outputs: Sequence[tf.TensorSpec],
+    name: str | None = None,
+    **attributes: Any,
+) -> list[tf.Tensor]:
+    """A placeholder that becomes just this node."""
+    node = OnnxNode(op_type, attributes)
+    return placeholders.emit(node, inputs, outputs, name or op_type)
 
 
 def scatter(
@@ -55,8 +53,8 @@ def cut(values: tf.Tensor, start: Size, stop: Size) -> tf.Tensor:
     return onnx_node("Slice", [values, *bounds], [spec])[0]
 
 
-def argsort(keys: tf.Tensor) -> tf.Tensor:
-    """The stable ascending order of int64 keys."""
+def sort(keys: tf.Tensor) -> list[tf.Tensor]:
+    """One or more int64 keys in ascending order, and where each was. It is stable."""
     spec = tf.TensorSpec([None], tf.int64)
     count = tf.shape(keys, tf.int64)
-    return onnx_node("TopK", [keys, count], [spec, spec], largest=0, sorted=1)[1]
+    return onnx_node("TopK", [keys, count], [spec, spec], largest=0, sorted=1)

@@ -2,11 +2,7 @@
 
 import tensorflow as tf
 
-from keras_gdl.export.onnx_node import onnx_form_of
-from keras_gdl.ops.geometry import coordinates
 
-
-@onnx_form_of(coordinates.arctan)
 def arctan(ratios: tf.Tensor) -> tf.Tensor:
     """onnxruntime's Atan has no kernel for a GPU, and none for float64."""
     # Each step halves the angle. The tangent is then below 0.2, where so few terms of

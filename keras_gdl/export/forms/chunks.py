@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from keras_gdl.export.rows import divide_up
+from keras_gdl.export.forms.rows import divide_up
 from keras_gdl.ops.tensors import Size, size_of
 
 # Values in a chunk's largest tensor: few enough to stay in the processor's cache.

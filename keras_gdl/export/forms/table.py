@@ -1,0 +1,27 @@
+"""Which function has which ONNX form."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from keras_gdl.export.forms import segments, tensors
+from keras_gdl.export.forms.geometry import coordinates
+from keras_gdl.export.forms.spectral import multipliers
+from keras_gdl.ops.geometry.coordinates import arctan
+from keras_gdl.ops.segments import distinct, segment_max, segment_sum
+from keras_gdl.ops.spectral.multipliers import transform
+from keras_gdl.ops.tensors import guard
+
+_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
+    inspect.unwrap(arctan): coordinates.arctan,
+    inspect.unwrap(distinct): segments.distinct,
+    inspect.unwrap(guard): tensors.guard,
+    inspect.unwrap(segment_max): segments.segment_max,
+    inspect.unwrap(segment_sum): segments.segment_sum,
+    inspect.unwrap(transform): multipliers.transform,
+}
+
+
+def in_onnx_form(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The export target for the inside of a placeholder."""
+    return _FORMS.get(function, function)(*arguments)

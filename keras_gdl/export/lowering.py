@@ -1,0 +1,162 @@
+"""Turns each placeholder into a call of an ONNX function, and inlines those that go."""
+
+import collections
+import functools
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+import tensorflow as tf
+from onnx_ir.passes import common as passes
+
+from keras_gdl.export import functions
+from keras_gdl.export.conversion import convert, meaning_of, tidy
+from keras_gdl.export.forms.spline import convolution, plan
+from keras_gdl.export.forms.table import in_onnx_form
+from keras_gdl.ops import placeholders, tracing
+from keras_gdl.ops.placeholders import Call
+from keras_gdl.ops.spline import dispatch
+
+# For the functions that no library knows, until they are inlined.
+_PASSING = "keras_gdl.passing"
+
+
+def lower(model: ir.Model, native: bool) -> None:
+    """Leaves standard operators alone or, if `native`, our domain's functions too."""
+    writer = _Writer(model, native)
+    convolutions = collections.defaultdict(list)
+    for node in list(model.graph.all_nodes()):
+        if not isinstance(call := meaning_of(node), Call):
+            continue
+        if call.function is inspect.unwrap(dispatch.convolve):
+            [problem] = call.arguments_with(node.inputs)
+            geometry = problem.edges, problem.pseudo, problem.spline
+            convolutions[node.graph, *geometry, problem.aggregation].append(node)
+        else:
+            _replace(node, writer.call(call, node.inputs, before=node))
+    for nodes in convolutions.values():
+        _lower_convolutions(nodes, writer)
+    passes.InlinePass(lambda function: function.domain == _PASSING)(model)
+    tidy(model)
+    passes.RemoveUnusedFunctionsPass()(model)
+    passes.RemoveUnusedOpsetsPass()(model)
+    passes.NameFixPass()(model)
+
+
+def _lower_convolutions(nodes: list[ir.Node], writer: "_Writer") -> None:
+    """Layers on one geometry: one plan, and then a convolution for each."""
+    calls = [meaning_of(node) for node in nodes]
+    forms = frozenset(convolution.choose_form(*call.arguments) for call in calls)
+    [specs], [first] = calls[0].arguments, calls[0].arguments_with(nodes[0].inputs)
+    count, sources = tf.TensorSpec([], tf.int64), Call(_count_sources, (specs.nodes,))
+    inputs = [first.edges, first.pseudo, *writer.call(sources, [first.nodes], nodes[0])]
+    if isinstance(first.num_targets, ir.Value):
+        inputs.append(first.num_targets)
+    geometry = specs.edges, specs.pseudo, (count, specs.num_targets), specs.spline
+    planning = Call(plan.make, (*geometry, specs.aggregation, forms))
+    made = writer.call(planning, inputs, before=nodes[0])
+    for node, call in zip(nodes, calls, strict=True):
+        call = Call(convolution.convolve, (*call.arguments, _body(planning)[1]))
+        _replace(node, writer.call(call, [*node.inputs, *made], before=node))
+
+
+def _count_sources(nodes: tf.Tensor) -> tf.Tensor:
+    return tf.shape(nodes, tf.int64)[1]
+
+
+def _replace(placeholder: ir.Node, results: Sequence[ir.Value]) -> None:
+    """A function may have further results, which the operation lacks."""
+    specs = tf.nest.flatten(placeholders.results_of(meaning_of(placeholder)))
+    specs = [spec for spec in specs if spec is not None]
+    for old, new, spec in zip(placeholder.outputs, results, specs, strict=False):
+        new.dtype = ir.DataType.from_numpy(np.dtype(spec.dtype.as_numpy_dtype))
+        new.shape, new.name = ir.Shape(spec.shape.as_list()), old.name
+        old.replace_all_uses_with(new, replace_graph_outputs=True)
+    placeholder.graph.remove(placeholder, safe=True)
+
+
+class _Writer:
+    """Adds calls to a model, and one function for all that are equal."""
+
+    def __init__(self, model: ir.Model, native: bool) -> None:
+        self._model, self._native = model, native
+        self._functions: dict[Call, ir.Function] = {}
+        self._bodies: collections.Counter[tuple[str, str]] = collections.Counter()
+
+    def call(
+        self, call: Call, inputs: Sequence[Any], before: ir.Node
+    ) -> Sequence[ir.Value]:
+        if call not in self._functions:
+            self._functions[call] = self._define(call)
+        function, (_, wanted) = self._functions[call], self._describe(call, inputs)
+        tape = ir.tape.Tape()
+        inputs = [
+            tape.op("Constant", [], {"value": ir.tensor(np.asarray(x))})
+            if not (x is None or isinstance(x, ir.Value))
+            else x
+            for x in wanted.inputs
+        ]
+        results = tape.op_multi_out(
+            function.name,
+            inputs,
+            wanted.attributes,
+            num_outputs=len(function.outputs),
+            domain=function.domain,
+            name=f"{before.name}/{wanted.name}",
+        )
+        before.prepend(tape.nodes)
+        return results
+
+    def _describe(self, call: Call, inputs: Sequence[Any]) -> tuple[str, Any]:
+        """The domain and the `functions.Node` for a call with these inputs."""
+        has_kernel = all(spec.dtype in (tf.float32, tf.int64) for spec in call.specs)
+        if self._native and has_kernel and call.function in functions.NODES:
+            describe = functions.NODES[call.function]
+            return functions.DOMAIN, describe(*call.arguments_with(inputs))
+        return _PASSING, functions.Node(call.function.__name__, list(inputs), {})
+
+    def _define(self, call: Call) -> ir.Function:
+        body = ir.from_proto(onnx.load_from_string(_body(call)[0])).graph
+        domain, node = self._describe(call, list(body.inputs))
+        body.inputs[:] = [
+            x if isinstance(x, ir.Value) else ir.Value(name=f"unread_{index}")
+            for index, x in enumerate(node.inputs)
+        ]
+        # A function has no initializers.
+        for value in list(body.initializers.values()):
+            constant = ir.node("Constant", [], {"value": value.const_value})
+            body[0].prepend(constant)
+            value.replace_all_uses_with(constant.outputs[0])
+        body.initializers.clear()
+        number = self._bodies[domain, node.name]
+        self._bodies[domain, node.name] += 1
+        if domain == functions.DOMAIN and number == functions.MAX_BODIES:
+            raise ValueError(
+                f"With native=True, a model may have {number} differently configured "
+                f"uses of `{node.name}`. This one has more: export it without `native`."
+            )
+        function = ir.Function(
+            domain,
+            f"{node.name}_{number}" if number else node.name,
+            graph=body,
+            attributes=[
+                ir.Attr(name, ir.AttributeType.UNDEFINED, None)
+                for name in node.attributes
+            ],
+        )
+        self._model.functions[function.identifier()] = function
+        self._model.opset_imports[domain] = functions.VERSION
+        return function
+
+
+@functools.lru_cache(maxsize=256)
+def _body(call: Call) -> tuple[bytes, Any]:
+    """A call's ONNX form as a model of standard operators, and its results' specs."""
+    with tracing.exporting(in_onnx_form):
+        traced = Call(functools.partial(in_onnx_form, call.function), call.arguments)
+        function = traced.trace()
+    specs = tf.nest.map_structure(placeholders.spec_of, function.structured_outputs)
+    return ir.to_proto(convert(function)).SerializeToString(), specs
