@@ -72,8 +72,10 @@ def batch_of(*graphs):
 
 
 class OnnxModel:
-    def __init__(self, path, threads=2):
+    def __init__(self, path, threads=2, kernels=None):
         options = onnxruntime.SessionOptions()
+        if kernels:
+            options.register_custom_ops_library(str(kernels))
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
         # There may be more threads than cores.
@@ -81,6 +83,7 @@ class OnnxModel:
         self.session = onnxruntime.InferenceSession(
             path, options, providers=["CPUExecutionProvider"]
         )
+        self.path = path
         self.inputs = [value.name for value in self.session.get_inputs()]
         self.outputs = [value.name for value in self.session.get_outputs()]
 

@@ -37,7 +37,11 @@ def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
     inputs = [x.name for x in function.inputs if x.dtype != tf.resource]
     outputs = [x.name for x in function.outputs]
     with _LOCK, _quietly(), tf.device("/cpu:0"):
-        frozen = tf_loader.from_function(function, inputs, outputs)
+        if function.captured_inputs:
+            frozen = tf_loader.from_function(function, inputs, outputs)
+        else:  # Freezing takes long, even where there are no variables.
+            graph_def = function.graph.as_graph_def(add_shapes=True)
+            frozen = tf_loader.tf_optimize(inputs, outputs, graph_def)
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(frozen, name="")
             converted = tfonnx.process_tf_graph(

@@ -51,6 +51,7 @@ def describe(model: ir.Model, signature: Signature, outputs: Sequence[str]) -> N
 
 def _axes(signature: Signature) -> list[list[int | str]]:
     """Each input's sizes. Those that vary have names, which equal ones share."""
+    batch = signature.sample if signature.is_batch_of_graphs else {}
     shapes = []
     sizes: dict[str, Any] = {}
     for spec in signature.inputs:
@@ -60,7 +61,7 @@ def _axes(signature: Signature) -> list[list[int | str]]:
         ]
         # In `[B, N, C]`, the signals come before the nodes.
         axis = int(spec.shape.rank == 3 and spec.name.endswith("nodes"))
-        rows = _rows_of(spec.name, signature.dataset_batch or {})
+        rows = _rows_of(spec.name, batch)
         if rows and shape and spec.shape[axis] is None:
             seen = signature.feed and signature.feed[spec.name].shape[axis]
             if sizes.setdefault(rows, seen) == seen:

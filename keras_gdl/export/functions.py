@@ -7,7 +7,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from keras_gdl.export.forms.spline import convolution, plan
+from keras_gdl.ops.geometry import coordinates
+from keras_gdl.ops.pooling import coarse_graph, graclus, pooling, voxels
+from keras_gdl.ops.spectral import propagation
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.spline.problem import Problem
 
@@ -42,6 +47,46 @@ def spline_conv(problem: Problem, made: plan.Plan) -> Node:
     return Node("SplineConv", [*inputs, *made], attributes)
 
 
+def edge_coordinates(
+    positions: Any, edges: Any, graph_ids: Any, options: coordinates.Options
+) -> Node:
+    is_fixed = not isinstance(options.scale, str)
+    attributes = {
+        "kind": options.kind,
+        "scale": "fixed" if is_fixed else options.scale,
+        "divisor": float(options.scale if is_fixed else 1),
+        "flip": int(options.flip),
+    }
+    return Node("EdgeCoordinates", [positions, edges, graph_ids], attributes)
+
+
+def degree_coordinates(count: Any, edges: Any, ids: Any, of: str, dtype: Any) -> Node:
+    return Node("DegreeCoordinates", [count, edges, ids], {"of": of})
+
+
+def graclus_clusters(
+    count: Any, edges: Any, weights: Any, ids: Any, levels: int
+) -> Node:
+    return Node("GraclusClusters", [count, edges, weights, ids], {"levels": levels})
+
+
+def voxel_clusters(positions: Any, graph_ids: Any, size: Any, origin: Any) -> Node:
+    size, origin = (x and np.array(x, np.float64) for x in (size, origin))
+    return Node("VoxelClusters", [positions, size, origin, graph_ids], {})
+
+
+def cluster_pooling(x: Any, clusters: Any, aggregation: str, count: Any) -> Node:
+    return Node("ClusterPooling", [x, clusters], {"aggregation": aggregation})
+
+
+def graph_pooling(x: Any, graph_sizes: Any, aggregation: str) -> Node:
+    return Node("GraphPooling", [x, graph_sizes], {"aggregation": aggregation})
+
+
+def _without_attributes(name: str) -> Callable[..., Node]:
+    return lambda *inputs: Node(name, list(inputs), {})
+
+
 def _spline(spline: Spline, aggregation: str) -> dict[str, Any]:
     return {
         "kernel_size": list(spline.kernel_size),
@@ -56,5 +101,15 @@ NODES: dict[Callable[..., Any], Callable[..., Node]] = {
     for function, node in [
         (plan.make, spline_plan),
         (convolution.convolve, spline_conv),
+        (coordinates.edge_coordinates, edge_coordinates),
+        (coordinates.degree, degree_coordinates),
+        (graclus.clusters, graclus_clusters),
+        (voxels.clusters, voxel_clusters),
+        (coarse_graph.coarse_edges, _without_attributes("CoarseEdges")),
+        (coarse_graph.coarse_graph_ids, _without_attributes("CoarseGraphIds")),
+        (coarse_graph.coarse_graph_sizes, _without_attributes("CoarseGraphSizes")),
+        (pooling.pool_clusters, cluster_pooling),
+        (pooling.pool_graphs, graph_pooling),
+        (propagation.propagate, _without_attributes("Propagate")),
     ]
 }

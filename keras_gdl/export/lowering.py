@@ -18,6 +18,7 @@ from keras_gdl.export.forms.spline import convolution, plan
 from keras_gdl.export.forms.table import in_onnx_form
 from keras_gdl.ops import placeholders, tracing
 from keras_gdl.ops.placeholders import Call
+from keras_gdl.ops.pooling.coarse_graph import coarse_edges
 from keras_gdl.ops.spline import dispatch
 
 # For the functions that no library knows, until they are inlined.
@@ -28,15 +29,16 @@ def lower(model: ir.Model, native: bool) -> None:
     """Leaves standard operators alone or, if `native`, our domain's functions too."""
     writer = _Writer(model, native)
     convolutions = collections.defaultdict(list)
-    for node in list(model.graph.all_nodes()):
+    # From the outputs back, so that it is known which results are used.
+    for node in reversed(list(model.graph.all_nodes())):
         if not isinstance(call := meaning_of(node), Call):
             continue
         if call.function is inspect.unwrap(dispatch.convolve):
             [problem] = call.arguments_with(node.inputs)
             geometry = problem.edges, problem.pseudo, problem.spline
-            convolutions[node.graph, *geometry, problem.aggregation].append(node)
+            convolutions[node.graph, *geometry, problem.aggregation].insert(0, node)
         else:
-            _replace(node, writer.call(call, node.inputs, before=node))
+            _replace(node, writer.call(*_needed_part(call, node), before=node))
     for nodes in convolutions.values():
         _lower_convolutions(nodes, writer)
     passes.InlinePass(lambda function: function.domain == _PASSING)(model)
@@ -44,6 +46,15 @@ def lower(model: ir.Model, native: bool) -> None:
     passes.RemoveUnusedFunctionsPass()(model)
     passes.RemoveUnusedOpsetsPass()(model)
     passes.NameFixPass()(model)
+
+
+def _needed_part(call: Call, node: ir.Node) -> tuple[Call, Sequence[Any]]:
+    """Weights that are only coarsened must not become an input of the file."""
+    last = node.outputs[-1]
+    is_used = last.uses() or last.is_graph_output()
+    if is_used or call.function is not inspect.unwrap(coarse_edges):
+        return call, node.inputs
+    return Call(call.function, (*call.arguments[:2], None)), node.inputs[:2]
 
 
 def _lower_convolutions(nodes: list[ir.Node], writer: "_Writer") -> None:
@@ -112,7 +123,8 @@ class _Writer:
 
     def _describe(self, call: Call, inputs: Sequence[Any]) -> tuple[str, Any]:
         """The domain and the `functions.Node` for a call with these inputs."""
-        has_kernel = all(spec.dtype in (tf.float32, tf.int64) for spec in call.specs)
+        specs = [*call.specs, *filter(None, tf.nest.flatten(_body(call)[1]))]
+        has_kernel = all(spec.dtype in (tf.float32, tf.int64) for spec in specs)
         if self._native and has_kernel and call.function in functions.NODES:
             describe = functions.NODES[call.function]
             return functions.DOMAIN, describe(*call.arguments_with(inputs))

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_gdl.data.batches import Batches
 from keras_gdl.data.graph_dataset import GraphDataset
 from keras_gdl.internals import layers_of
 from keras_gdl.ops.tensors import require
@@ -32,8 +33,9 @@ class Signature:
             for x in getattr(model, "inputs", None) or ()
             if "int" in x.dtype and x.dtype not in ("int64", "uint64")
         }
-        self.dataset_batch = sample[0][0] if isinstance(sample, GraphDataset) else None
-        sample = self.dataset_batch or sample
+        # Its arrays have a row for each node, edge or graph, unlike others'.
+        self.is_batch_of_graphs = isinstance(sample, GraphDataset)
+        self.sample = sample = sample[0][0] if isinstance(sample, Batches) else sample
         if getattr(model, "inputs", None):
             inputs = (
                 model.input if isinstance(model, keras.Function) else model.inputs[0]

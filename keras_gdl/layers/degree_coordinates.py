@@ -35,8 +35,9 @@ class DegreeCoordinates(GraphLayer):
         self.of = check_choice("of", of, ("source", "target"))
 
     def call(self, nodes: Any, edges: Any, graph_ids: Any = None) -> tf.Tensor:
-        geometry = coordinates.Geometry(tensors.count_nodes(nodes), edges, graph_ids)
-        return coordinates.degree(geometry, self.of, self.wide_dtype)
+        count, edges = tensors.count_nodes(nodes), tensors.as_edges(edges)
+        graph_ids = tensors.as_node_indices("graph_ids", graph_ids, count)
+        return coordinates.degree(count, edges, graph_ids, self.of, self.wide_dtype)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("of")

@@ -1,13 +1,11 @@
 import keras
 import numpy as np
-import onnx
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
 from tests.support import (
-    OnnxModel,
     exported,
     ramp_feed,
     ramp_layer,
@@ -61,19 +59,6 @@ def test_a_subclass_may_take_keywords_or_a_tuple(tmp_path):
         gdl.export_onnx(TakesTuple(), tmp_path / "model.onnx")
     onnx_model = exported(TakesTuple(), tmp_path, sample=tuple(ramp_feed().values()))
     assert onnx_model.inputs == ["input_0", "input_1", "input_2"]
-
-
-def test_keras_own_export_works_and_refuses_an_old_opset(tmp_path):
-    model, path = ramp_model(), str(tmp_path / "model.onnx")
-    model(ramp_feed())
-    with pytest.raises(ValueError, match="need ONNX opset 18"):
-        model.export(path, format="onnx", verbose=False)
-    model.export(path, format="onnx", opset_version=18, verbose=False)
-    feed = ramp_feed()
-    feed["edges"] = feed["edges"].astype("int32")
-    assert OnnxModel(path).session.run(None, feed)[0].tolist() == [[0], [15]]
-    operators = {node.op_type for node in onnx.load(path).graph.node}
-    assert "ScatterElements" in operators and "ScatterND" not in operators
 
 
 def test_inputs_and_outputs_have_plain_names(tmp_path):

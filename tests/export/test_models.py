@@ -1,8 +1,11 @@
 import collections
+import json
+from pathlib import Path
 
 import keras
 import numpy as np
 import onnx_ir as ir
+import onnxruntime
 import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose
@@ -60,6 +63,48 @@ def test_300_000_edges_on_four_threads_give_one_answer(deployed):
     expected = model(batch)
     for _ in range(20):
         assert_agree(onnx_model(batch), expected)
+
+
+def test_no_reduction_runs_over_an_empty_axis(deployed, tmp_path):
+    """The CUDA provider refuses those, unlike the CPU's."""
+    rng = np.random.default_rng(0)
+    batches = [
+        batch_of(weighted_graph(rng, *size)) for size in [(0, 0), (5, 0), (2, 9)]
+    ]
+    assert not empty_reductions(deployed[1].path, batches, tmp_path)
+
+
+def test_the_search_for_empty_reductions_finds_one(tmp_path):
+    x = keras.Input((2,), name="x")
+    path = exported(keras.Model(x, keras.ops.sum(x, axis=0)), tmp_path).path
+    assert empty_reductions(path, [{"x": np.zeros((0, 2), "float32")}], tmp_path)
+
+
+def empty_reductions(path, batches, folder):
+    """The nodes that made something of nothing, by onnxruntime's profile."""
+    options = onnxruntime.SessionOptions()
+    options.enable_profiling, options.profile_file_prefix = True, str(folder / "run")
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(path, options)
+    for batch in batches:
+        session.run(None, {x.name: batch[x.name] for x in session.get_inputs()})
+    found = []
+    for event in json.loads(Path(session.end_profiling()).read_text()):
+        details = event.get("args", {})
+        if details.get("op_name", "").startswith("Reduce"):
+            [[before], [after]] = (
+                details[f"{side}_type_shape"][0].values()
+                for side in ("input", "output")
+            )
+            if before.count(0) > after.count(0):
+                found.append(event["name"])
+    return found
+
+
+def test_a_huge_graph_id_sizes_no_array(deployed):
+    batch = batch_of(weighted_graph(np.random.default_rng(0), 2, 1))
+    with pytest.raises(Exception, match="invalid_input_Row_of_graph_ids"):
+        deployed[1]({**batch, "graph_ids": np.full(2, 2 * 10**9)})
 
 
 @pytest.mark.parametrize(

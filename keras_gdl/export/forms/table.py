@@ -6,14 +6,17 @@ from typing import Any
 
 from keras_gdl.export.forms import segments, tensors
 from keras_gdl.export.forms.geometry import coordinates
+from keras_gdl.export.forms.pooling import coarse_graph
 from keras_gdl.export.forms.spectral import multipliers
 from keras_gdl.ops.geometry.coordinates import arctan
+from keras_gdl.ops.pooling.coarse_graph import coarse_edges
 from keras_gdl.ops.segments import distinct, segment_max, segment_sum
 from keras_gdl.ops.spectral.multipliers import transform
 from keras_gdl.ops.tensors import guard
 
 _FORMS: dict[Callable[..., Any], Callable[..., Any]] = {
     inspect.unwrap(arctan): coordinates.arctan,
+    inspect.unwrap(coarse_edges): coarse_graph.coarse_edges,
     inspect.unwrap(distinct): segments.distinct,
     inspect.unwrap(guard): tensors.guard,
     inspect.unwrap(segment_max): segments.segment_max,

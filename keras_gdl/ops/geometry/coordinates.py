@@ -16,6 +16,7 @@ class Options(NamedTuple):
     dtype: tf.DType
 
 
+@tracing.replaceable
 def edge_coordinates(
     positions: tf.Tensor,
     edges: tf.Tensor,
@@ -122,7 +123,15 @@ def spherical(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.
     return tf.concat([distance(offsets, geometry, scale), angles], 1)
 
 
-def degree(geometry: Geometry, of: str, dtype: tf.DType) -> tf.Tensor:
+@tracing.replaceable
+def degree(
+    num_nodes: tensors.Size,
+    edges: tf.Tensor,
+    graph_ids: tf.Tensor | None,
+    of: str,
+    dtype: tf.DType,
+) -> tf.Tensor:
+    geometry = Geometry(num_nodes, edges, graph_ids)
     degrees = segments.segment_sizes(geometry.targets, geometry.num_nodes, dtype)
     shares = degrees / tf.maximum(geometry.largest_in_graph(degrees), 1)
     ends = geometry.sources if of == "source" else geometry.targets

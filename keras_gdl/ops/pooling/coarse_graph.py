@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tensors
+from keras_gdl.ops import kernels, segments, tensors, tracing
 from keras_gdl.ops.pooling.pooling import as_clusters, as_graph_sizes
 from keras_gdl.ops.tensors import MAX_COUNT, require, size_of
 
@@ -31,6 +31,7 @@ def coarse_graph(
     return coarse
 
 
+@tracing.replaceable
 def coarse_edges(
     clusters: tf.Tensor, edges: tf.Tensor, weights: tf.Tensor | None
 ) -> tuple[tf.Tensor, tf.Tensor | None]:
@@ -43,6 +44,7 @@ def coarse_edges(
     return _portable_edges(clusters, edges, weights)
 
 
+@tracing.replaceable
 def coarse_graph_ids(clusters: tf.Tensor, graph_ids: tf.Tensor) -> tf.Tensor:
     if ops := kernels.graph_ops():
         return ops.keras_gdl_coarse_graph_ids(clusters, graph_ids)
@@ -50,6 +52,7 @@ def coarse_graph_ids(clusters: tf.Tensor, graph_ids: tf.Tensor) -> tf.Tensor:
     return _graphs_of_clusters(as_clusters(clusters), graph_ids)
 
 
+@tracing.replaceable
 def coarse_graph_sizes(clusters: tf.Tensor, graph_sizes: tf.Tensor) -> tf.Tensor:
     if ops := kernels.graph_ops():
         return ops.keras_gdl_coarse_graph_sizes(clusters, graph_sizes)

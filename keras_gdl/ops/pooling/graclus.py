@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.graph.graclus import ROUNDS_BY_CUT, normalized_cuts, play_round
-from keras_gdl.ops import kernels, segments, tensors
+from keras_gdl.ops import kernels, segments, tensors, tracing
 from keras_gdl.ops.backend import TENSORFLOW
 from keras_gdl.ops.pooling.coarse_graph import merge_edges
 from keras_gdl.ops.tensors import Size, size_of
@@ -18,6 +18,7 @@ _PRIME = 2**31 - 1
 tf.no_gradient("KerasGdlGraclusClusters")
 
 
+@tracing.replaceable
 def clusters(
     num_nodes: Size,
     edges: tf.Tensor,

@@ -9,14 +9,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tensors
+from keras_gdl.ops import kernels, segments, tensors, tracing
 from keras_gdl.ops.tensors import MAX_COUNT, Size, require, size_of
 
 
-def as_clusters(clusters: Any, num_nodes: Size | None = None) -> tf.Tensor:
+def as_clusters(clusters: Any) -> tf.Tensor:
     clusters = tensors.as_indices("clusters", clusters)
-    if num_nodes is not None:
-        clusters = tensors.check_rows("clusters", clusters, num_nodes, "node")
     # Numbered without gaps, there are no more clusters than nodes.
     return tensors.check_range("clusters", clusters, size_of(clusters))
 
@@ -54,6 +52,7 @@ def widened(
     return tf.cast(function(wide, *arguments), x.dtype)
 
 
+@tracing.replaceable
 def pool_clusters(
     x: tf.Tensor, clusters: tf.Tensor, aggregation: str, count: int | None
 ) -> tf.Tensor:
@@ -62,13 +61,15 @@ def pool_clusters(
         pooled, _ = ops.keras_gdl_cluster_pooling(x, clusters, aggregation=aggregation)
         pooled.set_shape([*x.shape[:-2], count, x.shape[-1]])
         return pooled
+    # The check guards `x`, so that in an ONNX file layers share the clusters' sorting.
+    x = tensors.check_rows("clusters", clusters, size_of(x, -2), "node", guarded=x)
     if count is not None:
-        clusters = tensors.check_rows("clusters", clusters, size_of(x, -2), "node")
         return pool(x, clusters, count, aggregation)
-    clusters = as_clusters(clusters, size_of(x, -2))
+    clusters = as_clusters(clusters)
     return pool(x, clusters, segments.count_segments(clusters), aggregation)
 
 
+@tracing.replaceable
 def pool_graphs(x: tf.Tensor, graph_sizes: tf.Tensor, aggregation: str) -> tf.Tensor:
     if ops := kernels.graph_ops():
         return ops.keras_gdl_graph_pooling(x, graph_sizes, aggregation=aggregation)[0]
@@ -77,12 +78,14 @@ def pool_graphs(x: tf.Tensor, graph_sizes: tf.Tensor, aggregation: str) -> tf.Te
     return pool(x, graph_ids, size_of(sizes), aggregation)
 
 
+@tracing.replaceable
 def unpool(x: tf.Tensor, clusters: tf.Tensor) -> tf.Tensor:
     clusters = tensors.check_range("clusters", clusters, size_of(x, -2))
     # The gradient is a sum, so it too needs the wider type.
     return widened(along_nodes, x, lambda x: segments.gather(x, clusters))
 
 
+@tracing.replaceable
 def to_dense(
     x: tf.Tensor, graph_sizes: Any, slots: Any, size: int
 ) -> tuple[tf.Tensor, tf.Tensor]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tensors
+from keras_gdl.ops import kernels, segments, tensors, tracing
 from keras_gdl.ops.tensors import MAX_COUNT, size_of
 
 # In cells. A point on a border, such as float32's 0.7 for size 0.1, may have been
@@ -14,6 +14,7 @@ _MARGIN = 1e-6
 tf.no_gradient("KerasGdlVoxelClusters")
 
 
+@tracing.replaceable
 def clusters(
     positions: tf.Tensor,
     graph_ids: tf.Tensor | None,

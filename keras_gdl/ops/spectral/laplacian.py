@@ -26,14 +26,21 @@ class WeightedGraph(NamedTuple):
 
     @classmethod
     def checked(cls, count: Size, edges: Any, weights: Any, dtype: tf.DType) -> Self:
-        edges = tensors.check_edges(tensors.as_edges(edges), count, count)
+        edges = tensors.as_edges(edges)
         sources, targets = edges[:, 0], edges[:, 1]
         if weights is None:
-            return cls(sources, targets, tf.ones_like(sources, dtype), count)
-        weights = tensors.as_floats(weights, dtype)
-        with _raising_value_errors():
-            weights = tensors.check_edge_weights(weights, tensors.size_of(edges))
-        return cls(sources, targets, _spoil_under_xla(weights, weights < 0), count)
+            weights = tf.ones_like(sources, dtype)
+        else:
+            weights = tensors.as_floats(weights, dtype)
+            with _raising_value_errors():
+                weights = tensors.check_edge_weights(weights, tensors.size_of(edges))
+            weights = _spoil_under_xla(weights, weights < 0)
+        # Whatever indexes by the targets also reads the weights. So the targets can
+        # stay as given, and in an ONNX file layers share their sorting.
+        sources, weights = (
+            tensors.check_edges(edges, count, count, x) for x in (sources, weights)
+        )
+        return cls(sources, targets, weights, count)
 
     def laplacian(self, normalization: str | None) -> tuple[tf.Tensor, tf.Tensor]:
         return laplacian_terms(TENSORFLOW, *self, normalization)

@@ -13,6 +13,7 @@ from keras_gdl.ops.tensors import Size, size_of
 _NARROWEST_SPAN = 1e-2
 
 
+@tracing.replaceable
 def convolve(nodes: tf.Tensor, vectors: tf.Tensor, multipliers: tf.Tensor) -> tf.Tensor:
     """From `[N, B, Cin]` to `[N, B, Cout]`, by two large products and d small ones."""
     count, modes, signals = size_of(vectors), size_of(vectors, 1), size_of(nodes, 1)

@@ -2,10 +2,11 @@
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments
+from keras_gdl.ops import kernels, segments, tracing
 from keras_gdl.ops.tensors import size_of
 
 
+@tracing.replaceable
 def propagate(
     x: tf.Tensor, sources: tf.Tensor, targets: tf.Tensor, weights: tf.Tensor
 ) -> tf.Tensor:

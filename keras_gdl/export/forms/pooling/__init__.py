@@ -1,0 +1,1 @@
+"""The ONNX forms of `keras_gdl.ops.pooling`."""
