@@ -41,7 +41,8 @@ def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
             frozen = tf_loader.from_function(function, inputs, outputs)
         else:  # Freezing takes long, even where there are no variables.
             graph_def = function.graph.as_graph_def(add_shapes=True)
-            frozen = tf_loader.tf_optimize(inputs, outputs, graph_def)
+            with tf.Graph().as_default():
+                frozen = tf_loader.tf_optimize(inputs, outputs, graph_def)
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(frozen, name="")
             converted = tfonnx.process_tf_graph(

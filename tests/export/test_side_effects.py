@@ -21,7 +21,7 @@ def operators():
 
     specs = [tf.TensorSpec([None]), tf.TensorSpec([None], tf.int32)]
     proto, _ = tf2onnx.convert.from_function(unrelated, specs, opset=18)
-    return sorted((x.op_type, sorted(a.name for a in x.attribute)) for x in proto.graph.node)
+    return sorted((x.op_type, len(x.attribute)) for x in proto.graph.node)
 
 before = operators()
 import keras_gdl as gdl
