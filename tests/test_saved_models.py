@@ -40,6 +40,16 @@ def test_a_saved_model_gives_its_output(path):
     assert not [name for name in arrays if name.startswith("arr_")]
 
 
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("*/*.weights.h5")), ids=lambda p: p.name
+)
+def test_saved_weights_load_into_a_new_model(path):
+    name = path.name.removesuffix(".weights.h5")
+    model, arrays = getattr(models, name)(), np.load(path.with_name(f"{name}.npz"))
+    model.load_weights(path)
+    assert_allclose(outputs_of(model, arrays)[0], arrays["arr_0"], atol=1e-5)
+
+
 def test_every_layer_is_in_a_fixture():
     kinds = {
         type(layer).__name__
@@ -64,6 +74,7 @@ def add_fixtures():
         for weight in model.trainable_weights:
             weight.assign(rng.normal(0, 0.3, weight.shape))
         model.save(folder / f"{build.__name__}.keras")
+        model.save_weights(folder / f"{build.__name__}.weights.h5")
         np.savez(folder / build.__name__, *outputs_of(model, arrays), **arrays)
 
 

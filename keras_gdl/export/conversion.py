@@ -37,12 +37,7 @@ def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
     inputs = [x.name for x in function.inputs if x.dtype != tf.resource]
     outputs = [x.name for x in function.outputs]
     with _LOCK, _quietly(), tf.device("/cpu:0"):
-        if function.captured_inputs:
-            frozen = tf_loader.from_function(function, inputs, outputs)
-        else:  # Freezing takes long, even where there are no variables.
-            graph_def = function.graph.as_graph_def(add_shapes=True)
-            with tf.Graph().as_default():
-                frozen = tf_loader.tf_optimize(inputs, outputs, graph_def)
+        frozen = _frozen(function, inputs, outputs)
         with tf.Graph().as_default() as graph:
             tf.import_graph_def(frozen, name="")
             converted = tfonnx.process_tf_graph(
@@ -69,6 +64,16 @@ def meaning_of(node: ir.Node) -> Any:
     if node.op_type != "PyFunc":
         return None
     return placeholders.meaning_of(node.attributes["token"].as_string())
+
+
+def _frozen(function: Any, inputs: list[str], outputs: list[str]) -> Any:
+    """A `GraphDef` with constants for variables, and with its constants folded."""
+    graph_def = function.graph.as_graph_def(add_shapes=True)
+    if function.captured_inputs or graph_def.library.function:
+        return tf_loader.from_function(function, inputs, outputs)
+    # Freezing takes long, and only variables and control flow need it.
+    with tf.Graph().as_default():
+        return tf_loader.tf_optimize(inputs, outputs, graph_def)
 
 
 @contextlib.contextmanager

@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras_gdl.data.batches import Batches
 from keras_gdl.data.graph_dataset import GraphDataset
 from keras_gdl.internals import layers_of
-from keras_gdl.ops.tensors import require
+from keras_gdl.ops.tensors import MAX_UNUSED, require
 
 _INDEX_INPUTS = ("edges", "graph_ids", "graph_sizes", "clusters", "slots")
 _HALF_TYPES = ("float16", "bfloat16")
@@ -52,7 +52,8 @@ class Signature:
             self.call(*self.feed.values())
 
     def call(self, *tensors: Any) -> dict[str, tf.Tensor]:
-        checked = list(map(self._check_fit, self.inputs, tensors))
+        fitting = map(self._check_fit, self.inputs, tensors)
+        checked = list(map(_check_emptiness, self.inputs, fitting))
         inputs = keras.tree.pack_sequence_as(self._specs, checked)
         outputs = self.model(**inputs) if self._by_keyword else self.model(inputs)
         named = keras.tree.flatten_with_path(outputs)
@@ -122,6 +123,18 @@ class Signature:
             spec.name: np.asarray(value, spec.dtype.as_numpy_dtype)
             for spec, value in zip(self.inputs, values, strict=True)
         }
+
+
+def _check_emptiness(spec: tf.TensorSpec, tensor: Any) -> Any:
+    """`[0, 10**9, 1]` takes no bytes in a request, but would size the nodes' arrays."""
+    if spec.shape.as_list().count(None) < 2:
+        return tensor
+    shape = tf.shape(tensor, tf.int64)
+    is_fair = (tf.reduce_min(shape) > 0) | (tf.reduce_max(shape) <= MAX_UNUSED)
+    message = f"An empty `{spec.name}` must have no axis beyond {MAX_UNUSED}."
+    # Unlike a guard on the tensor, this copies nothing.
+    shape = require(is_fair, shape, message, lambda: ())
+    return tf.ensure_shape(tf.reshape(tensor, shape), spec.shape)
 
 
 def _spec(shape: Any, dtype: Any, name: str) -> tf.TensorSpec:

@@ -1,9 +1,16 @@
 """The models on batches of graphs, with one for the layers that the others lack."""
 
 import keras
+from numpy.testing import assert_allclose
 
 from keras_gdl import layers
 from tests import models
+
+
+def assert_agree(actual, expected):
+    assert actual.keys() == expected.keys()
+    for name, value in expected.items():
+        assert_allclose(actual[name], value, 1e-4, 1e-4, strict=True, err_msg=name)
 
 
 def chebyshev():

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
 from keras_gdl import layers
-from tests.export.models import ON_BATCHES
+from tests.export.models import ON_BATCHES, assert_agree
 from tests.export.served import saved
 from tests.models import (
     coarsened,
@@ -29,12 +29,6 @@ def deployed(request, tmp_path_factory):
     keras.utils.set_random_seed(0)
     model = ON_BATCHES[request.param]()
     return model, exported(model, tmp_path_factory.mktemp(request.param), threads=4)
-
-
-def assert_agree(actual, expected):
-    assert actual.keys() == expected.keys()
-    for name, value in expected.items():
-        assert_allclose(actual[name], value, 1e-4, 1e-4, strict=True, err_msg=name)
 
 
 @pytest.mark.parametrize(
@@ -153,6 +147,16 @@ def test_clusters_and_coarse_graphs_are_exactly_those_of_keras(tmp_path):
     assert_agree(onnx_model(batch), model(batch))
     with pytest.raises(Exception, match="invalid_input_A_graph_has_more_nodes"):
         onnx_model(batch_of(weighted_graph(rng, 901, 0)))
+
+
+@pytest.mark.parametrize("shape", [(0, 2 * 10**9, 1), (2 * 10**9, 0, 1)])
+def test_the_shape_of_an_empty_input_sizes_no_array(shape, tmp_path):
+    x, edges = keras.Input((None, 1), name="x"), graph_inputs()["edges"]
+    model = keras.Model([x, edges], layers.DegreeCoordinates()(x, edges))
+    onnx_model, feed = exported(model, tmp_path), {"edges": np.zeros((0, 2), int)}
+    assert onnx_model({**feed, "x": np.zeros((0, 5, 1), "float32")}).shape == (0, 1)
+    with pytest.raises(Exception, match="invalid_input_An_empty_x"):
+        onnx_model({**feed, "x": np.zeros(shape, "float32")})
 
 
 def test_a_fixed_graph_is_inside_the_file(tmp_path):
