@@ -51,6 +51,11 @@ def workload(
 
 
 def mesh(count: int = 6890) -> Geometry:
+    points, faces = body(count)
+    return _cartesian(points, _sides(faces))
+
+
+def body(count: int = 6890) -> tuple[np.ndarray, np.ndarray]:
     """A closed, bumpy surface, with as many vertices and edges as a FAUST body.
 
     As on a body, most edges are far shorter than the longest. So it has about as many
@@ -65,7 +70,7 @@ def mesh(count: int = 6890) -> Geometry:
     faces = ConvexHull(points).simplices
     bumps = 1 + 0.2 * np.sin(5 * points).prod(axis=1, keepdims=True)
     taper = np.exp(0.8 * points[:, 2:])
-    return _cartesian(points * bumps * taper, _sides(faces))
+    return points * bumps * taper, faces
 
 
 def terrain(count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,9 @@
 """Finds the bumps and dents on generated meshes: build, fit, export and serve."""
 
 import os
+import subprocess
+import sys
+import timeit
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -51,12 +54,31 @@ model.compile(
 model.fit(train, epochs=6, verbose=2)
 _, accuracy = model.evaluate(test, verbose=0)
 
-gdl.export_onnx(model, "quickstart.onnx", sample=test)
-session = onnxruntime.InferenceSession("quickstart.onnx")
+gdl.export_onnx(model, "quickstart.onnx", sample=test, native=True)
 batch, expected = test[0]
-[scores] = session.run(None, {x.name: batch[x.name] for x in session.get_inputs()})
-served_accuracy = np.mean(scores.argmax(axis=1) == expected)
+
+
+def serve(library: str | None = None) -> tuple[float, float]:
+    """The file's accuracy, and its milliseconds for the test meshes."""
+    options = onnxruntime.SessionOptions()
+    if library:
+        options.register_custom_ops_library(library)
+    session = onnxruntime.InferenceSession("quickstart.onnx", options)
+    feed = {x.name: batch[x.name] for x in session.get_inputs()}
+    [scores] = session.run(None, feed)
+    seconds = min(timeit.repeat(lambda: session.run(None, feed), number=1))
+    return np.mean(scores.argmax(axis=1) == expected), 1e3 * seconds
+
+
+served_accuracy, milliseconds = serve()
 
 print(f"Always guessing plain: {np.mean(expected == 0):.2%}")
 print(f"Keras accuracy:        {accuracy:.2%}")
-print(f"onnxruntime accuracy:  {served_accuracy:.2%}")
+print(f"onnxruntime accuracy:  {served_accuracy:.2%} in {milliseconds:.1f} ms")
+
+# The same file on our kernels. The command needs a C++ compiler, and prints a path.
+command = [sys.executable, "-m", "keras_gdl", "build", "--onnxruntime"]
+build = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+if build.returncode == 0:
+    native_accuracy, milliseconds = serve(build.stdout.splitlines()[-1])
+    print(f"With the library:      {native_accuracy:.2%} in {milliseconds:.1f} ms")

@@ -18,14 +18,19 @@ import onnxruntime
 Arrays = dict[str, np.ndarray]
 
 
-def open_session(path: Path) -> onnxruntime.InferenceSession:
-    """On a GPU if there is one. Otherwise onnxruntime logs why, and takes the CPU."""
+def open_session(
+    path: Path, library: Path | None = None
+) -> onnxruntime.InferenceSession:
+    """With the library, on the CPU. Else on a GPU, or onnxruntime logs why it can't."""
+    options = onnxruntime.SessionOptions()
     providers: list[str | tuple[str, dict[str, int]]] = ["CPUExecutionProvider"]
-    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+    if library:
+        options.register_custom_ops_library(str(library.resolve()))
+    elif "CUDAExecutionProvider" in onnxruntime.get_available_providers():
         onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installed.
         # TF32, the default, would round the factors of matrix products to 11 bits.
         providers.insert(0, ("CUDAExecutionProvider", {"use_tf32": 0}))
-    return onnxruntime.InferenceSession(path, providers=providers)
+    return onnxruntime.InferenceSession(path, options, providers)
 
 
 def inputs_of(vertices: np.ndarray, faces: np.ndarray, **others: np.ndarray) -> Arrays:
@@ -57,10 +62,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="a file that `export_onnx` wrote")
     parser.add_argument("meshes", type=Path, nargs="+")
+    parser.add_argument(
+        "--library", type=Path, help="from `python -m keras_gdl build --onnxruntime`"
+    )
     arguments = parser.parse_args()
 
     # Loading takes far longer than a run, so one session serves all the meshes.
-    session = open_session(arguments.model)
+    session = open_session(arguments.model, arguments.library)
     print(f"Running on {session.get_providers()[0]}")
     for path in arguments.meshes:
         with np.load(path) as mesh:

@@ -1,6 +1,7 @@
 """The Keras half of `.ci/serving`: writes the files, and what they must compute.
 
-A model's folder holds `model.onnx`, and `CASE.npz` with `CASE.expected.npz`.
+A model's folder holds `model.onnx`, `native.onnx`, and for each case `CASE.npz` and
+`CASE.expected.npz`.
 """
 
 import sys
@@ -42,6 +43,7 @@ def write(folder, model, cases):
     """`cases` holds, by name, what the server is given and what Keras is given."""
     folder.mkdir(parents=True)
     gdl.export_onnx(model, folder / "model.onnx")
+    gdl.export_onnx(model, folder / "native.onnx", native=True)
     for name, (arrays, batch) in cases.items():
         outputs = model(batch)
         outputs = outputs if isinstance(outputs, dict) else {"output": outputs}

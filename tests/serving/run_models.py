@@ -37,12 +37,13 @@ def check_outputs(actual, case):
         )
 
 
-def check_file(folder):
-    session = onnxruntime.InferenceSession(
-        folder / "model.onnx", providers=["CPUExecutionProvider"]
-    )
+def check_file(path, library=None):
+    options = onnxruntime.SessionOptions()
+    if library:
+        options.register_custom_ops_library(str(library))
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     names = [value.name for value in session.get_outputs()]
-    for case in cases_in(folder):
+    for case in cases_in(path.parent):
         arrays = np.load(case)
         feed = {value.name: arrays[value.name] for value in session.get_inputs()}
         check_outputs(dict(zip(names, session.run(names, feed), strict=True)), case)
@@ -59,26 +60,29 @@ def check_manual(folder):
         check_outputs({"output": output}, case)
 
 
-def check_example(folder):
-    cases = cases_in(folder)
-    command = [sys.executable, ROOT / "examples" / "serve.py", folder / "model.onnx"]
+def check_example(path, *options):
+    cases = cases_in(path.parent)
+    command = [sys.executable, ROOT / "examples" / "serve.py", *options, path]
     result = subprocess.run([*command, *cases], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     for case in cases:
         check_outputs(np.load(case.with_suffix(".outputs.npz")), case)
 
 
-def main(root):
+def main(root, library):
     check_environment()
     meshes = root / "mesh_u_net"
     for folder in sorted(set(root.iterdir()) - {meshes}):
-        check_file(folder)
-        print(f"{folder.name} equals Keras")
+        check_file(folder / "model.onnx")
+        check_file(folder / "native.onnx")
+        check_file(folder / "native.onnx", library)
+        print(f"{folder.name} equals Keras: flat, as functions, and with the library")
     check_manual(meshes)
     print(f"{meshes.name} equals Keras, fed by the lines of the manual")
-    check_example(meshes)
+    check_example(meshes / "model.onnx")
+    check_example(meshes / "native.onnx", "--library", library)
     print(f"{meshes.name} equals Keras, served by the example")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

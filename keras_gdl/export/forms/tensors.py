@@ -17,4 +17,5 @@ def guard(tensor: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
     zero = tf.zeros([], tensor.dtype)
     spec = tf.TensorSpec([None], tensor.dtype)
     [zeros] = onnx_node("Reshape", [zero, size], [spec], name)
-    return tensor + tf.reshape(zeros, [])
+    # An optimizer would merge a second Reshape with the first, and lose the check.
+    return tensor + tf.gather(zeros, 0)
