@@ -66,7 +66,7 @@ def try_feeds(rng, case, library):
     for _ in range(80):
         feed = case.feed()
         for name in rng.choice(list(feed), rng.integers(1, 3)):
-            feed[name] = spoil(rng, feed[name])
+            feed[name] = spoil(rng, case.inputs[name])
         yield outcome(lambda feed=feed: run(session, feed))
     for before, after in zip(sound, run(session, case.feed()), strict=True):
         np.testing.assert_array_equal(before, after)
