@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from keras_gdl.native import toolchain
+from keras_gdl.native import sources, toolchain
 from tests.custom_ops import programs
 
 
@@ -21,3 +21,10 @@ def test_the_kernels_match_the_reference(sanitized, tmp_path):
         "baseline": True,
     }
     assert widths == [width for width, is_there in offered.items() if is_there]
+
+
+def test_the_kernels_and_their_adapters_compile_without_a_warning():
+    adapters = dict.fromkeys(sources.find("onnxruntime/*.cc"), ())
+    for source, flags in (sources.cpu_kernels() | adapters).items():
+        options = ["-std=c++17", "-I.", "-fsyntax-only", *programs.WARNINGS, *flags]
+        toolchain.run([*toolchain.cxx(), *options, source], sources.ROOT)

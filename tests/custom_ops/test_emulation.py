@@ -24,25 +24,18 @@ BARRIERS = [
     if re.search(r"__sync(threads|warp)\(\)", line)
 ]
 FLAGS = ["-Icustom_ops/tests/emulation", "-Wno-unknown-pragmas", *programs.WARNINGS]
-SANITIZERS = [
-    "-fsanitize=address,undefined",
-    "-fno-sanitize-recover=all",
-    # ASan finds what these would, and they are slow.
-    "-fno-sanitize=null,object-size,pointer-overflow,vptr",
-    "-fno-sanitize-address-use-after-scope",
-]
 
 
 @pytest.fixture(scope="module")
 def emulated(tmp_path_factory):
-    kernels = [*FLAGS, "-O2", *SANITIZERS, "-xc++"]
+    kernels = [*FLAGS, "-O2", *programs.SANITIZERS, "-xc++"]
     options = {
         **dict.fromkeys(sources.find("cuda/*.cu"), kernels),
         "custom_ops/tests/gpu_test.cc": [*FLAGS, "-O1"],
         **dict.fromkeys(sources.find("tests/emulation/*.cc"), (*FLAGS, "-O2")),
     }
     program = tmp_path_factory.mktemp("emulation") / "gpu_test"
-    return programs.build(program, options, link_flags=SANITIZERS)
+    return programs.build(program, options, link_flags=programs.SANITIZERS)
 
 
 def run(*command, **environment):
