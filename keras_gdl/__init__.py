@@ -3,8 +3,12 @@
 import keras
 
 from keras_gdl import analysis, datasets, interop, layers, ops, plot
+from keras_gdl.data.backup import Backup
 from keras_gdl.data.global_loss import GlobalLoss
 from keras_gdl.data.graph_dataset import GraphDataset
+from keras_gdl.data.graph_writer import save_graphs
+from keras_gdl.data.sampled_dataset import SampledDataset
+from keras_gdl.data.stored_graphs import load_graphs
 from keras_gdl.export.onnx_file import export_onnx
 from keras_gdl.export.saved_model import export_saved_model
 from keras_gdl.graph.coarsen import coarsen
@@ -17,9 +21,11 @@ from keras_gdl.version import VERSION
 __version__ = VERSION
 
 __all__ = [
+    "Backup",
     "GlobalLoss",
     "Graph",
     "GraphDataset",
+    "SampledDataset",
     "Spectrum",
     "analysis",
     "coarsen",
@@ -29,8 +35,10 @@ __all__ = [
     "export_saved_model",
     "interop",
     "layers",
+    "load_graphs",
     "ops",
     "plot",
+    "save_graphs",
     "spectrum",
     "suggest_kernel_size",
 ]

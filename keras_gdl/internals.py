@@ -52,6 +52,14 @@ def is_called_by_keras() -> bool:
     return caller is not None and _package_of(caller) == "keras"
 
 
+def start_fit_at(model: keras.Model, epoch: int | None) -> None:
+    """From `on_train_begin`, overrides `initial_epoch`, until None undoes that.
+
+    Keras's own `BackupAndRestore` does the same, and callbacks have no other way.
+    """
+    model._initial_epoch = epoch
+
+
 def mask_of(tensor: Any) -> tf.Tensor | None:
     """The mask that a layer, or a loss with `ignore_class`, has hung on its result.
 

@@ -96,3 +96,16 @@ def test_the_mask_of_ignored_labels_is_found():
     loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=1)
     losses = loss.call(tf.constant([0, 1]), tf.ones((2, 2)))
     assert internals.mask_of(losses).numpy().tolist() == [True, False]
+
+
+def test_a_callback_chooses_the_first_epoch():
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    for first, epochs in [(2, [2]), (None, [0, 1, 2])]:
+        callback = keras.callbacks.LambdaCallback(
+            on_train_begin=lambda _, first=first: internals.start_fit_at(model, first)
+        )
+        run = model.fit(
+            np.ones(1), np.ones(1), epochs=3, callbacks=[callback], verbose=0
+        )
+        assert run.epoch == epochs

@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_gdl import internals
+from keras_gdl.data import workers
 from keras_gdl.data.global_loss import GlobalLoss
 from keras_gdl.data.loss_weight import LossWeight
 
@@ -35,12 +36,8 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
                 f"{type(strategy).__name__}."
             )
         self._dataset, self._strategy = dataset, strategy
-        replicas = strategy.num_replicas_in_sync
-        # The default strategy doesn't list its device.
-        self._own_replicas = (
-            len(strategy.extended.worker_devices) if replicas > 1 else 1
-        )
-        self._workers = replicas // self._own_replicas
+        self._workers = workers.count(strategy)
+        self._own_replicas = strategy.num_replicas_in_sync // self._workers
         if self._workers > 1:
             self._check_workers_agree()
 
@@ -52,6 +49,8 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
                 # Keras takes one batch for its shapes, and would average it over the
                 # replicas, whose shapes differ. On one device too it ends an epoch.
                 _warn_of_local_means(reader.model)
+                if self._workers > 1:
+                    workers.give_logs_an_axis(reader.model)
                 dataset.on_epoch_end()
                 yield dataset[0]
                 return
@@ -74,6 +73,9 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
     def __repr__(self) -> str:
         replicas = self._strategy.num_replicas_in_sync
         return f"DistributedBatches({len(self)} batches, {replicas} replicas)"
+
+    def set_epoch(self, epoch: int) -> None:
+        self._dataset.set_epoch(epoch)
 
     def cardinality(self) -> int:
         return len(self)
@@ -127,12 +129,10 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
 
     def _check_workers_agree(self) -> None:
         plan = np.append(self._dataset._order, self._dataset._batch_size)
-        own = self._strategy.experimental_distribute_values_from_function(
-            lambda _: tf.constant([zlib.crc32(plan.tobytes())], tf.int64)
-        )
-        if len(np.unique(self._strategy.gather(own, axis=0))) > 1:
+        checksums = workers.gathered(self._strategy, np.array([zlib.crc32(plan.data)]))
+        if len(np.unique(checksums)) > 1:
             raise ValueError(
-                "The workers would form different batches. Give GraphDataset the same "
+                "The workers would form different batches. Give the dataset the same "
                 "graphs, `batch_size` and `seed` on all of them."
             )
 

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_gdl.graph.batch import arrays_of
+from keras_gdl.data.stored_graphs import StoredGraphs
+from keras_gdl.graph.batch import Layout, arrays_of, join_arrays
 from keras_gdl.graph.graph import Graph
 
 Example = Graph | Mapping[str, Graph]
@@ -35,13 +36,14 @@ class Examples:
             )
         self.transform = transform
         self.keys = list(_members(self._graphs[0], 0))
+        self._key_set = set(self.keys)
 
     def __len__(self) -> int:
         return len(self._graphs)
 
     def load(self, number: int) -> Members:
         members = _members(self._graphs[number], number)
-        if members.keys() != set(self.keys):
+        if members.keys() != self._key_set:
             raise ValueError(
                 f"All examples must have the keys {self.keys}. Example {number} has "
                 f"{list(members)}."
@@ -60,11 +62,28 @@ class Examples:
                 )
         return changed
 
+    def joined_as_stored(
+        self, numbers: Sequence[int], floats: str, layout: Layout
+    ) -> dict[str, np.ndarray] | None:
+        """The batch, if it can come straight from a folder's arrays."""
+        if self.transform is not None or not isinstance(self._graphs, StoredGraphs):
+            return None
+        if (found := self._graphs._arrays(numbers)) is None:
+            return None
+        by_key, sizes = found
+        if ("face", "faces") not in layout:
+            by_key.pop(("face", "faces"), None)
+        if by_key.keys() != layout.keys():
+            return None
+        return join_arrays(by_key, sizes, numbers, floats, layout)
+
     def survey(self) -> dict[int, Members]:
         """One example for each mix of arrays and types, by its number.
 
         A lazy sequence is read only until its own arrays have shown their types.
         """
+        if isinstance(self._graphs, StoredGraphs):
+            return {n: self.load(n) for n in self._graphs._one_of_each_mix()}
         is_lazy = not is_in_memory(self._graphs)
         found: dict[Any, tuple[int, Members]] = {}
         for number in range(min(len(self), MOST_INSPECTED) if is_lazy else len(self)):

@@ -1,5 +1,6 @@
 """Batches of graphs for Keras."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -160,12 +161,14 @@ class GraphDataset(Batches):
         return members, self._examples.transformed(members, self._seed, epoch, number)
 
     def _take(self, numbers: Sequence[int], epoch: int) -> Taken:
-        loaded, changed = zip(*(self._example(n, epoch) for n in numbers), strict=True)
-        joined = {
-            key: join_graphs([e[key] for e in changed], numbers, float_type(), layout)
-            for key, layout in self._layouts.items()
-        }
-        return Taken(numbers, loaded, changed, joined)
+        example = functools.cache(functools.partial(self._example, epoch=epoch))
+        joined, floats = {}, float_type()
+        for key, layout in self._layouts.items():
+            batch = self._examples.joined_as_stored(numbers, floats, layout)
+            joined[key] = batch or join_graphs(
+                [example(number)[1][key] for number in numbers], numbers, floats, layout
+            )
+        return Taken(numbers, example, joined)
 
     def _inputs_of(self, taken: Taken) -> Any:
         member, level = self._lead

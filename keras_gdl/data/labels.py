@@ -1,7 +1,7 @@
 """The labels and sample weights of one model output."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +35,8 @@ class Taken(NamedTuple):
     """The examples of a batch."""
 
     numbers: Sequence[int]
-    loaded: Sequence[Members]
-    transformed: Sequence[Members]
+    # An example by its number, before and after `transform`.
+    example: Callable[[int], tuple[Members, Members]]
     # Each member's arrays, those named by a key among them.
     joined: Mapping[str | None, dict[str, np.ndarray]]
 
@@ -99,15 +99,15 @@ class Labels:
             rows = [row[None] for row in rows]
         else:
             what = "`labels`"
-            for index, row in enumerate(rows):
-                self._check_alignment("labels", row, taken, index)
+            for number, row in zip(taken.numbers, rows, strict=True):
+                self._check_alignment("labels", row, taken, number)
         joined = columns.join_rows(what, rows, taken.numbers, self._column)
         return columns.narrowed("`labels`", joined, self._column.dtype(float_type()))
 
     def weights(self, taken: Taken, labels: np.ndarray) -> np.ndarray:
         rows = []
-        for index, number in enumerate(taken.numbers):
-            example, place = taken.transformed[index], self._weights
+        for number in taken.numbers:
+            example, place = taken.example(number)[1], self._weights
             count = _rows_of(example[self.member], self.level)
             if isinstance(place, Place):
                 own = getattr(example[place.member], f"{place.level}_data")
@@ -129,21 +129,20 @@ class Labels:
             elif isinstance(place, Place):
                 _check_rows("sample_weights", row, count, self.level, number)
             else:
-                self._check_alignment("sample_weights", row, taken, index)
+                self._check_alignment("sample_weights", row, taken, number)
             rows.append(row)
         what, column = "`sample_weights`", Column.of(rows[0], taken.numbers[0])
         joined = columns.join_rows(what, rows, taken.numbers, column)
         return joined.astype(float_type())
 
     def _check_alignment(
-        self, name: str, rows: np.ndarray, taken: Taken, index: int
+        self, name: str, rows: np.ndarray, taken: Taken, number: int
     ) -> None:
         """Of rows that were given beside the graphs, where no `transform` sees them."""
-        before = taken.loaded[index][self.member]
-        after = taken.transformed[index][self.member]
+        before, after = (members[self.member] for members in taken.example(number))
         cure = "" if after is before else _BY_KEY.format(level=self.level, name=name)
         count = _rows_of(after, self.level)
-        _check_rows(name, rows, count, self.level, taken.numbers[index], cure)
+        _check_rows(name, rows, count, self.level, number, cure)
         if cure and _is_reordered(before, after, self.level):
             warnings.warn(
                 f"`transform` reorders the {self.level}s, but not the `{name}`. {cure}",

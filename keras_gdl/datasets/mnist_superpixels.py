@@ -1,8 +1,8 @@
 """MNIST as graphs of superpixels, computed once and cached."""
 
+import contextlib
 import hashlib
 import os
-import tempfile
 import warnings
 from pathlib import Path
 
@@ -10,6 +10,8 @@ import keras
 import numpy as np
 
 from keras_gdl.arguments import check_integer
+from keras_gdl.data.graph_writer import save_graphs
+from keras_gdl.data.stored_graphs import load_graphs
 from keras_gdl.datasets.download import data_folder
 from keras_gdl.datasets.mnist import load_mnist
 from keras_gdl.graph.graph import Graph
@@ -41,41 +43,30 @@ def load_mnist_superpixels(
 
 def _graphs_of(images: np.ndarray, superpixels: int) -> list[Graph]:
     digest = hashlib.sha256(images.tobytes()).hexdigest()[:16]
-    path = data_folder("mnist-superpixels") / f"{superpixels}-{digest}.npz"
-    try:
-        return _read(path)
-    except Exception:  # Missing, or damaged in any way. It can be computed again.
-        pass
+    cache = data_folder("mnist-superpixels") / f"{superpixels}-{digest}"
+    # Whatever is missing or damaged can be computed again.
+    with contextlib.suppress(OSError, ValueError):
+        return list(load_graphs(cache, verify=True))
+    with contextlib.suppress(Exception):  # A damaged zip file raises many kinds.
+        return _read_first_format(cache.with_suffix(".npz"))
     graphs = []
     progress = keras.utils.Progbar(len(images), unit_name="image", interval=1)
     for image in images:
         graphs.append(Graph.from_image(image, superpixels))
         progress.add(1)
     try:
-        _write(path, graphs)
+        save_graphs(cache, graphs)
     except OSError as error:
         warnings.warn(
             f"The superpixels can't be cached: {error}. Set KERAS_GDL_DATA to a "
-            "writable folder.",
+            "writable folder with enough space.",
             stacklevel=4,
         )
     return graphs
 
 
-def _read(path: Path) -> list[Graph]:
+def _read_first_format(path: Path) -> list[Graph]:
+    """The cache of 0.1.0: each field's arrays joined, and where each graph's end."""
     with np.load(path) as saved:
         columns = [np.split(saved[f], saved[f"{f}_ends"])[:-1] for f in _FIELDS]
     return [Graph(*fields) for fields in zip(*columns, strict=True)]
-
-
-def _write(path: Path, graphs: list[Graph]) -> None:
-    arrays = {}
-    for field in _FIELDS:
-        parts = [getattr(graph, field) for graph in graphs]
-        dtype = np.int16 if field == "edges" else np.float32  # Of at most 784 nodes.
-        arrays[field] = np.concatenate(parts, dtype=dtype)
-        arrays[f"{field}_ends"] = np.cumsum([len(part) for part in parts])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        np.savez(Path(folder, path.name), **arrays)  # type: ignore[arg-type]
-        Path(folder, path.name).replace(path)

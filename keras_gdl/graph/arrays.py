@@ -1,5 +1,6 @@
 """Turns a user's values into checked, read-only arrays."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,8 @@ def as_floats(name: str, values: Any, rank: int, finite: bool = False) -> np.nda
         raise ValueError(
             f"`{name}` must have {rank} axes. Received: shape {array.shape}."
         )
-    if finite and not np.isfinite(array).all():
+    # The extremes tell, and need no array of the same size.
+    if finite and array.size and not np.isfinite([array.min(), array.max()]).all():
         row = np.argwhere(~np.isfinite(array))[0, 0]
         raise ValueError(
             f"`{name}` must be finite. Received: {array[row]} in row {row}."
@@ -102,8 +104,16 @@ def check_indices(row_name: str, indices: np.ndarray, num_nodes: int) -> None:
 
 
 def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
-    """A read-only array that nobody else can write to. Another graph's is shared."""
-    is_safe = array.flags.owndata and not array.flags.writeable
+    """A read-only array that nobody else can write to.
+
+    Another graph's is shared, and so is a file that is mapped for reading.
+    """
+    owner: Any = array
+    while isinstance(owner.base, np.ndarray):
+        owner = owner.base
+    is_mapped = isinstance(owner.base, mmap.mmap) and memoryview(owner.base).readonly
+    is_sealed = array.flags.owndata and not array.flags.writeable
+    is_safe = (is_mapped or is_sealed) and array.flags.c_contiguous
     array = np.asarray(array, dtype) if is_safe else np.array(array, dtype, order="C")
     return sealed(array)
 

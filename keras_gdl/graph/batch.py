@@ -13,6 +13,7 @@ Key = tuple[str, str]
 Layout = dict[Key, Column]
 
 _EDGES, _FACES = ("edge", "edges"), ("face", "faces")
+_OPTIONAL = ("node", "positions"), ("edge", "edge_weights"), ("edge", "pseudo")
 
 # How many of a graph's edges are measured before and after rounding.
 _PROBES = 16
@@ -20,10 +21,13 @@ _PROBES = 16
 
 def arrays_of(graph: Graph, faces: bool = False) -> dict[Key, np.ndarray]:
     """What a graph adds to a batch."""
-    arrays = {_EDGES: graph.edges}
-    for name, array in graph._node_arrays().items():
+    arrays = {_EDGES: graph.edges, ("node", "nodes"): graph.nodes}
+    for key in _OPTIONAL:
+        if (array := getattr(graph, key[1])) is not None:
+            arrays[key] = array
+    for name, array in graph.node_data.items():
         arrays["node", name] = array
-    for name, array in graph._edge_arrays().items():
+    for name, array in graph.edge_data.items():
         arrays["edge", name] = array
     for name, array in graph.graph_data.items():
         arrays["graph", name] = array[None]
@@ -64,19 +68,31 @@ def join_graphs(
         if part.keys() != layout.keys():
             _complete(part, layout, graph, number)
     sizes = np.array([graph.num_nodes for graph in graphs], np.int64)
+    by_key = {key: [part[key] for part in parts] for key in layout}
+    return join_arrays(by_key, sizes, numbers, floats, layout)
+
+
+def join_arrays(
+    by_key: Mapping[Key, Sequence[np.ndarray]],
+    sizes: np.ndarray,
+    numbers: Sequence[int],
+    floats: str,
+    layout: Layout,
+) -> dict[str, np.ndarray]:
+    """As `join_graphs`, from each graph's arrays and its number of nodes."""
     batch: dict[str, np.ndarray] = {}
     for key, column in layout.items():
-        name, arrays = key[1], [part[key] for part in parts]
+        name, arrays = key[1], by_key[key]
         exact = columns.join_rows(f"`{name}`", arrays, numbers, column)
         batch[name] = rows = columns.narrowed(f"`{name}`", exact, column.dtype(floats))
-        if key in (_EDGES, _FACES):
+        if key in (_EDGES, _FACES) and len(sizes) > 1:
             counts = [array.size for array in arrays]
             rows += np.repeat(np.cumsum(sizes) - sizes, counts).reshape(rows.shape)
         elif name == "positions" and exact.itemsize > rows.itemsize:
-            counts = [len(graph.edges) for graph in graphs]
+            counts = [len(edges) for edges in by_key[_EDGES]]
             if _loses_geometry(exact, rows, batch["edges"], sizes, np.array(counts)):
                 columns.warn_of_rounding("`positions`")
-    batch["graph_ids"] = np.repeat(np.arange(len(graphs), dtype=np.int64), sizes)
+    batch["graph_ids"] = np.repeat(np.arange(len(sizes), dtype=np.int64), sizes)
     batch["graph_sizes"] = sizes
     return batch
 

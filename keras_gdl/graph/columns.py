@@ -66,6 +66,8 @@ def join_rows(
 
 def narrowed(what: str, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """`rows` in `dtype`, with an error or a warning if that changes what they say."""
+    if rows.dtype == dtype:
+        return rows
     with np.errstate(invalid="ignore", over="ignore"):
         result = rows.astype(dtype, copy=False)
     if np.can_cast(rows.dtype, dtype) or not rows.size:

@@ -23,6 +23,9 @@ from keras_gdl.graph import superpixels as slic
 
 MAX_NODES = 2**31 - 2**20 - 1
 
+# The features of graphs that have none. They take no memory.
+_ONES = np.broadcast_to(np.float32(1), (MAX_NODES, 1))
+
 
 @dataclasses.dataclass(frozen=True, init=False, repr=False, eq=False)
 class Graph:
@@ -101,7 +104,7 @@ class Graph:
             arrays.check_indices("Face", self.faces, self.num_nodes)
         fields["_has_features"] = nodes is not None
         if nodes is None:
-            fields["nodes"] = np.broadcast_to(np.float32(1), (self.num_nodes, 1))
+            fields["nodes"] = _ONES[: self.num_nodes]
 
     @classmethod
     def from_mesh(cls, positions: Any, faces: Any, **fields: Any) -> Self:
@@ -344,6 +347,19 @@ class Graph:
             fields = {"edge_weights": weights, **fields}
         return cls(**{"edges": edges, "positions": points, **fields})
 
+    @classmethod
+    def _unchecked(cls, fields: dict[str, Any]) -> Self:
+        """From all its arguments, as a graph has held them. No array is read."""
+        graph = object.__new__(cls)
+        own = vars(graph)
+        own.update(fields)
+        own["_has_features"] = fields["nodes"] is not None
+        if fields["nodes"] is None:
+            own["nodes"] = _ONES[: fields["num_nodes"]]
+        for name in ("node_data", "edge_data", "graph_data"):
+            own[name] = types.MappingProxyType(fields[name])
+        return graph
+
     def _part(
         self, nodes: np.ndarray, links: np.ndarray, edges: np.ndarray, faces: Any = None
     ) -> Self:
@@ -359,8 +375,9 @@ class Graph:
             fields[name] = take(fields[name], nodes)
         for name in ("edge_weights", "pseudo", "edge_data"):
             fields[name] = take(fields[name], links)
-        fields.update(edges=edges, faces=faces, num_nodes=len(nodes))
-        return type(self)(**fields)
+        faces = None if faces is None else arrays.sealed(faces)
+        fields.update(edges=arrays.sealed(edges), faces=faces, num_nodes=len(nodes))
+        return self._unchecked(fields)
 
     def _arguments(self) -> dict[str, Any]:
         arguments = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}

@@ -17,14 +17,15 @@ from tests.support import ROOT, finish, random_graph, start_python
     r"```py\n(.*?)```", (ROOT / "docs/distributed.md").read_text(), re.S
 )
 
-# Runs the worker, and kills the chief in the middle of the third epoch.
+# Runs the worker. The victim dies at one of its steps or its calls of fsync, by number.
 DOOMED = """
-import os, runpy, signal, keras
-def die(self, batch, logs):
-    is_chief = self.model.distribute_strategy.cluster_resolver.task_id == 0
-    if is_chief and self.epoch == [0, 1] and batch == 1:
+import itertools, os, runpy, signal, keras
+def count(*_, **__):
+    is_victim = '"index": {victim}' in os.environ["TF_CONFIG"]
+    if is_victim and next(moments) == {moment}:
         os.kill(os.getpid(), signal.SIGKILL)
-keras.callbacks.History.on_train_batch_end = die
+moments = itertools.count()
+{where} = count
 runpy.run_path("worker.py")
 """
 
@@ -33,7 +34,8 @@ THOROUGH = """
 import runpy, pytest
 globals().update(runpy.run_path("worker.py"))
 index = strategy.cluster_resolver.task_id
-np.savez(f"predicted{index}", **trainer.predict(batches, verbose=0))
+np.savez(f"predicted{index}", **model.predict(batches, verbose=0))
+assert np.isfinite(model.evaluate(batches, verbose=0)).all()
 dataset = gdl.GraphDataset([gdl.Graph([])] * 9, shuffle=True, seed=index)
 with pytest.raises(ValueError, match="same graphs, `batch_size` and `seed`"):
     dataset.distribute(strategy)
@@ -110,9 +112,9 @@ def test_set_epoch_lets_one_device_resume(tmp_path):
     )
 
 
-def test_two_workers_resume_after_a_kill_and_reach_the_weights_of_one_device(tmp_path):
+def test_two_workers_resume_after_kills_and_reach_the_weights_of_one_device(tmp_path):
     page = {"gdl": gdl, "keras": keras, "np": np}
-    exec(WORKER[WORKER.index("def load_data") : WORKER.index("class Trainer")], page)
+    exec(WORKER[WORKER.index("def load_data") : WORKER.index("keras.utils.set_")], page)
     train = page["load_data"]()
     model = page["build_model"](train.inputs())
     model.compile("adam", {"side": "sparse_categorical_crossentropy", "size": "mse"})
@@ -120,14 +122,24 @@ def test_two_workers_resume_after_a_kill_and_reach_the_weights_of_one_device(tmp
     run = model.fit(train, epochs=4, shuffle=False, callbacks=[callback], verbose=0)
 
     (tmp_path / "worker.py").write_text(WORKER)
-    with two_workers(DOOMED, tmp_path) as (chief, _):
-        finish(chief, -signal.SIGKILL)
+    # The second worker dies at a random step of the second or third epoch. Then the
+    # chief dies between writing a backup and putting it in place.
+    step = np.random.default_rng(0).integers(4, 9)
+    for victim, where, moment in [
+        (1, "keras.callbacks.History.on_train_batch_end", step),
+        (0, "os.fsync", 0),
+    ]:
+        program = DOOMED.format(victim=victim, where=where, moment=moment)
+        with two_workers(program, tmp_path) as workers:
+            finish(workers[victim], -signal.SIGKILL)
     with two_workers(THOROUGH, tmp_path) as workers:
         printed = [finish(worker)[0] for worker in workers]
+    done = step // len(train)
     for output in printed:
-        assert re.findall(r"Epoch (\d)/4", output) == ["3", "4"]
+        assert re.findall(r"Epoch (\d)/4", output) == list("1234"[done:])
         logged = [float(loss) for loss in re.findall(r" loss: (\S+)", output)]
-        assert_allclose(logged, run.history["loss"][2:], atol=1e-4)
+        assert_allclose(logged, run.history["loss"][done:], atol=1e-4)
+    assert not (tmp_path / "backup").exists()
     trained = keras.saving.load_model(tmp_path / "model.keras")
     for ours, theirs in zip(trained.get_weights(), model.get_weights(), strict=True):
         assert_allclose(ours, theirs, rtol=0, atol=1e-5)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
+from tests.data.test_sampled_dataset import two_layers
 from tests.models import ON_BATCHES, weighted_graph
 from tests.support import random_graph
 
@@ -200,3 +201,21 @@ def test_the_logged_loss_counts_the_labels_that_are_not_ignored():
         loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=-1)
         model.compile(loss=gdl.GlobalLoss(loss))
     assert_same(model.evaluate(dataset.distribute(TWO), verbose=0), 2)
+
+
+def test_two_replicas_train_on_the_samples_of_one_device(tmp_path):
+    def run(strategy):
+        keras.utils.set_random_seed(0)
+        # The last batch leaves one replica without queries.
+        dataset = gdl.SampledDataset(graph, truth, range(17), (3, 2), 8, shuffle=True)
+        with strategy.scope():
+            model = two_layers(dataset.inputs())
+            model.compile(keras.optimizers.SGD(0.5), gdl.GlobalLoss("mse"))
+        batches = dataset.distribute(strategy)
+        options = {"shuffle": False, "callbacks": [gdl.Backup(tmp_path, batches)]}
+        losses = model.fit(batches, epochs=2, verbose=0, **options).history["loss"]
+        return model.get_weights(), losses, model.predict(batches, verbose=0)
+
+    rng = np.random.default_rng(0)
+    graph, truth = random_graph(rng, 40, 300), rng.random((40, 2))
+    assert_same(run(TWO), run(ONE))

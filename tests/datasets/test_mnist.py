@@ -1,10 +1,13 @@
-import numpy as np
+import os
+import shutil
+
 import pytest
 from numpy.testing import assert_array_equal
 
 from keras_gdl import Graph
 from keras_gdl.datasets import load_mnist, load_mnist_superpixels
 from tests.datasets.samples import write_mnist
+from tests.support import FIXTURES
 
 
 @pytest.fixture
@@ -41,24 +44,30 @@ def test_superpixels_are_cached_and_a_damaged_cache_is_made_anew(
         check_superpixels(images)
         assert ("3/3" in capsys.readouterr().out) == is_computed
         if not is_computed:
-            for path in (tmp_path / "mnist-superpixels").iterdir():
-                path.write_bytes(path.read_bytes()[:500])
+            for path in tmp_path.glob("mnist-superpixels/*/0-*.npy"):
+                path.write_bytes(path.read_bytes()[:-1] + b"\xff")
 
 
 def test_an_interrupted_write_leaves_nothing_behind(images, tmp_path, monkeypatch):
-    def fill_the_disk(path, **_):
-        path.write_bytes(b"PK")
+    def fill_the_disk(_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(np, "savez", fill_the_disk)
+    monkeypatch.setattr(os, "fsync", fill_the_disk)
     with pytest.warns(UserWarning, match="can't be cached: No space"):
         check_superpixels(images)
     assert not list((tmp_path / "mnist-superpixels").iterdir())
 
 
-def test_a_flipped_bit_in_the_zip_directory_makes_the_cache_anew(images, tmp_path):
-    check_superpixels(images)
-    for path in (tmp_path / "mnist-superpixels").iterdir():
+def test_the_cache_of_the_first_release_is_read_unless_damaged(
+    images, tmp_path, capsys
+):
+    cache = tmp_path / "mnist-superpixels"
+    shutil.copytree(FIXTURES / "superpixels" / "0.1.0", cache)
+    (graphs, _), _ = load_mnist_superpixels(20)
+    assert len(graphs) == 3 and "3/3" not in capsys.readouterr().out
+    for path in cache.iterdir():
+        # The last such name is in the zip directory.
         head, name, tail = path.read_bytes().rpartition(b"nodes.npy")
         path.write_bytes(head + name.replace(b"o", b"n") + tail)
     check_superpixels(images)
+    assert "3/3" in capsys.readouterr().out
