@@ -38,7 +38,7 @@ def parse(contents: bytes, count: int) -> np.ndarray:
     """`count` words, and a blank after the last. int64 if all are integers."""
     if count == 0:
         return np.empty(0, np.int64)
-    if not contents.translate(None, _DIGITS + b" \t\n"):
+    if b"." not in contents and not contents.translate(None, _DIGITS + b" \t\n"):
         values = _integers(contents, count)
     elif not _are_numbers(kinds := contents.translate(_TO_KINDS)):
         line = contents.translate(_TO_SPACES).decode()

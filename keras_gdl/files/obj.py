@@ -160,7 +160,7 @@ def _indices(lines: text.Lines) -> tuple[np.ndarray, np.ndarray | None]:
     if not is_slash.any():
         return integers("a vertex's number", lines.numbers()), None
     parted = lines.text - is_slash * np.uint8(_SLASH - _SPACE)
-    starts = text.word_starts(parted)
+    starts = np.flatnonzero(text.begins_word(parted))
     is_vertex = ~is_slash[starts - 1]
     try:
         values = integers("an index", numerals.parse(parted.tobytes(), len(starts)))

@@ -146,22 +146,29 @@ class Lines:
         return np.ndarray(len(self.text), "<u8", padded, strides=(1,))[self.starts]
 
 
-def word_starts(text: np.ndarray) -> np.ndarray:
-    is_word = np.concatenate([[False], text > _SPACE])
-    return np.flatnonzero(is_word[1:] > is_word[:-1])
+def begins_word(text: np.ndarray) -> np.ndarray:
+    is_word = text > _SPACE
+    is_word[1:] &= text[:-1] <= _SPACE
+    return is_word
 
 
 def lines_of(texts: Iterator[bytes], first_number: int = 1) -> Iterator[Lines]:
-    for block in texts:
+    for block in filter(None, texts):
         text = np.frombuffer(block, np.uint8)
-        words = word_starts(text)
-        ends = np.searchsorted(words, np.flatnonzero(text == _NEWLINE))
-        widths = np.diff(ends, prepend=0)
+        bounds = np.append(0, np.flatnonzero(text == _NEWLINE) + 1)
+        is_first = begins_word(text)
+        # Sums of bytes are the fastest, where no line can overflow them.
+        dtype = np.uint8 if np.diff(bounds).max() < 512 else np.int64
+        widths = np.add.reduceat(is_first.view(np.uint8), bounds[:-1], dtype=dtype)
         full = np.flatnonzero(widths)
+        starts, widths = bounds[full], widths[full].astype(np.int64)
+        if not is_first[starts].all():  # Some lines are indented.
+            starts = np.flatnonzero(is_first)[np.cumsum(widths) - widths]
         if len(full):
-            starts = words[(ends - widths)[full]] - words[0]
-            yield Lines(text[words[0] :], starts, widths[full], full + first_number)
-        first_number += len(ends)
+            yield Lines(
+                text[starts[0] :], starts - starts[0], widths, full + first_number
+            )
+        first_number += len(bounds) - 1
 
 
 class Rows:

@@ -28,22 +28,29 @@ def _both_ways(
     bits = int(num_nodes).bit_length()
     mask = (1 << bits) - 1
     keys, start = np.empty(sum(len(a) for a, _ in pairs), np.int64), 0
-    for a, b in pairs:
-        part = np.minimum(a, b, out=keys[start : start + len(a)])
-        part <<= bits
-        part |= np.maximum(a, b)
-        start += len(a)
+    for pair in pairs:
+        for a, b in zip(*map(_chunks, pair), strict=True):
+            keys[start : start + len(a)] = np.minimum(
+                a, b, dtype=np.int64
+            ) << bits | np.maximum(a, b)
+            start += len(a)
     keys.sort()
-    keys = keys[np.append(keys[1:] != keys[:-1], True)] if len(keys) else keys
-    reverses = (keys & mask) << bits | keys >> bits
-    is_link = reverses != keys
-    if not is_link.all():
-        keys, reverses = keys if keep_loops else keys[is_link], reverses[is_link]
-    keys = np.concatenate([keys, reverses])
-    del reverses
+    parts, last = [keys[:0]], -1
+    for chunk in _chunks(keys):
+        links, last = chunk[np.diff(chunk, prepend=last) != 0], chunk[-1]
+        reverses = (links & mask) << bits | links >> bits
+        is_link = reverses != links
+        parts += [links if keep_loops else links[is_link], reverses[is_link]]
+    keys = np.concatenate(parts)
+    del parts
     keys.sort()
     edges = np.empty((len(keys), 2), np.int64)
-    np.bitwise_and(keys, mask, out=edges[:, 0])
-    np.right_shift(keys, bits, out=edges[:, 1])
+    for chunk, rows in zip(_chunks(keys), _chunks(edges), strict=True):
+        rows[:, 0], rows[:, 1] = chunk & mask, chunk >> bits
     edges.flags.writeable = False  # So a graph needn't copy it.
     return edges
+
+
+def _chunks(array: np.ndarray) -> list[np.ndarray]:
+    """Their temporary arrays stay in the cache."""
+    return [array[start : start + 16384] for start in range(0, len(array), 16384)]
