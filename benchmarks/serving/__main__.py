@@ -7,10 +7,10 @@ import argparse
 import functools
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +23,11 @@ import tensorflow as tf
 
 import keras_gdl as gdl
 from benchmarks import measure
-from benchmarks.serving.models import CASES, Case, build
+from benchmarks.commits import FIRST_RELEASE, ROOT, Commit
+from benchmarks.serving.models import CASES, Case, build, write_flat
 from keras_gdl.native import library
 
-ROOT = Path(__file__).resolve().parents[2]
 PAGE = ROOT / "docs" / "deployment.md"
-FIRST_RELEASE = "72fce16"
 
 TIMES = ["TensorFlow", "library", "functions", "flat", "0.1.0"]
 RATIOS = [
@@ -38,20 +37,6 @@ RATIOS = [
     ("functions", "flat"),
     ("flat", "0.1.0"),
 ]
-
-
-def start_first_release(folder: Path, names: list[str]) -> subprocess.Popen[bytes]:
-    """It exports its files in the background."""
-    archive = ["git", "-C", str(ROOT), "archive", FIRST_RELEASE, "keras_gdl"]
-    subprocess.run(
-        ["tar", "x"], input=subprocess.check_output(archive), cwd=folder, check=True
-    )
-    # With -m, the package in the working folder comes first.
-    return subprocess.Popen(
-        [sys.executable, "-m", "benchmarks.serving.models", folder, *names],
-        cwd=folder,
-        env={**os.environ, "PYTHONPATH": str(ROOT), "KERAS_GDL_KERNELS": "portable"},
-    )
 
 
 def serve(path: Path, feed: Any, kernels: Path | None = None) -> Callable[[], Any]:
@@ -114,13 +99,13 @@ def main() -> None:
     tf.get_logger().setLevel("ERROR")  # It mistakes the cases for retracing.
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        with start_first_release(folder, names) as first:
+        with Commit(FIRST_RELEASE) as first, ThreadPoolExecutor() as meanwhile:
+            written = meanwhile.submit(first.call, write_flat, names, folder)
             cases = {name: build(name) for name in names}
             for name, (model, _) in cases.items():
                 gdl.export_onnx(model, folder / f"{name}.flat.onnx")
                 gdl.export_onnx(model, folder / f"{name}.onnx", native=True)
-        if first.returncode:
-            sys.exit("The first release failed to export its files.")
+            written.result()
         print(text := report([run(name, cases[name], folder) for name in names]))
     if arguments.write:
         between = r"(?s)(?<=<!-- begin tables -->\n).*(?=\n<!-- end tables -->)"

@@ -1,8 +1,7 @@
-"""The models and their feeds. `python -m benchmarks.serving.models FOLDER NAME...`
-writes each as a flat file. It uses only what the first release has too."""
+"""The models and their feeds, in what the first release has too."""
 
 import functools
-import sys
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ Case = tuple[keras.Model, dict[str, np.ndarray]]
 
 
 def on_workload(name: str, is_stack: bool) -> Case:
-    """One bare convolution, or four with root, bias and ReLU."""
+    """One bare convolution, or a stack with root, bias and ReLU."""
     work = workloads.WORKLOADS[name]()
     feed = {"nodes": work.nodes, "edges": work.edges, "pseudo": work.pseudo}
     inputs = {
@@ -28,7 +27,7 @@ def on_workload(name: str, is_stack: bool) -> Case:
         for key, x in feed.items()
     }
     x = inputs["nodes"]
-    for _ in range(4 if is_stack else 1):
+    for _ in range(workloads.STACK_DEPTH if is_stack else 1):
         x = gdl.layers.SplineConv(
             work.kernel.shape[1 if is_stack else 2],
             *(work.kernel_size, work.degree, False, work.aggregation),
@@ -89,7 +88,7 @@ def superpixels() -> Case:
 _LAYERS = ("mesh", "small", "cloud", "cora", "wide", "shared", "events", "cubic")
 CASES: dict[str, Callable[[], Case]] = {
     **{name: functools.partial(on_workload, name, False) for name in _LAYERS},
-    **{f"{x} stack": functools.partial(on_workload, x, True) for x in _LAYERS[:3]},
+    **{f"{x} stack": functools.partial(on_workload, x, True) for x in workloads.STACKS},
     "six layers, 6,890 classes": functools.partial(six_layers, 6890),
     "six layers, 8 classes": functools.partial(six_layers, 8),
     "U-Net": u_net,
@@ -106,6 +105,8 @@ def build(name: str) -> Case:
     return model, feed
 
 
-if __name__ == "__main__":
-    for name in sys.argv[2:]:
-        gdl.export_onnx(build(name)[0], Path(sys.argv[1], f"{name}.first.onnx"))
+def write_flat(names: list[str], folder: Path) -> None:
+    """For another commit's process, which then has no op to compile."""
+    os.environ["KERAS_GDL_KERNELS"] = "portable"
+    for name in names:
+        gdl.export_onnx(build(name)[0], folder / f"{name}.first.onnx")

@@ -9,7 +9,7 @@ from typing import Any
 import onnx_ir as ir
 import tensorflow as tf
 from onnx_ir.passes import common as passes
-from tf2onnx import tf_loader, tfonnx
+from tf2onnx import optimizer, tf_loader, tfonnx
 
 from keras_gdl.export import repairs
 from keras_gdl.export.forms.primitives import OnnxNode
@@ -31,8 +31,8 @@ tidy = ir.passes.Sequential(
 def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
     """Inputs and outputs keep their order. Graph operations stay placeholders.
 
-    These are the steps of `tf2onnx.convert.from_function` without its optimizer, which
-    copies the graph before each of its dozens of passes. onnxruntime does that work.
+    These are the steps of `tf2onnx.convert.from_function`, with just one pass of its
+    optimizer, which copies the graph before each. onnxruntime does the others' work.
     """
     inputs = [x.name for x in function.inputs if x.dtype != tf.resource]
     outputs = [x.name for x in function.outputs]
@@ -48,6 +48,8 @@ def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
                 input_names=inputs,
                 output_names=outputs,
             )
+            # The handlers leave a Cast on most constant axes and shapes.
+            converted = optimizer.ConstFoldOptimizer().optimize(converted, 0)
             model = ir.from_proto(converted.make_model(""))
     _store_captures(model.graph, function.graph)
     for node in model.graph.all_nodes():

@@ -17,12 +17,16 @@ from keras_gdl.export.conversion import convert, meaning_of, tidy
 from keras_gdl.export.forms.spline import convolution, plan
 from keras_gdl.export.forms.table import in_onnx_form
 from keras_gdl.ops import placeholders, tracing
+from keras_gdl.ops.geometry import coordinates
 from keras_gdl.ops.placeholders import Call
 from keras_gdl.ops.pooling.coarse_graph import coarse_edges
 from keras_gdl.ops.spline import dispatch
 
 # For the functions that no library knows, until they are inlined.
 _PASSING = "keras_gdl.passing"
+_COORDINATES = [
+    *map(inspect.unwrap, (coordinates.edge_coordinates, coordinates.degree))
+]
 
 
 def lower(model: ir.Model, native: bool) -> None:
@@ -37,6 +41,8 @@ def lower(model: ir.Model, native: bool) -> None:
             [problem] = call.arguments_with(node.inputs)
             geometry = problem.edges, problem.pseudo, problem.spline
             convolutions[node.graph, *geometry, problem.aggregation].insert(0, node)
+        elif _is_fixed(call, node):
+            _replace(node, [_evaluate(call, node)])
         else:
             _replace(node, writer.call(*_needed_part(call, node), before=node))
     for nodes in convolutions.values():
@@ -46,6 +52,20 @@ def lower(model: ir.Model, native: bool) -> None:
     passes.RemoveUnusedFunctionsPass()(model)
     passes.RemoveUnusedOpsetsPass()(model)
     passes.NameFixPass()(model)
+
+
+def _evaluate(call: Call, node: ir.Node) -> ir.Value:
+    """A fixed graph's coordinates as a constant, which the library plans only once."""
+    arrays = [tf.constant(value.const_value.numpy()) for value in node.inputs]
+    result = call.function(*call.arguments_with(arrays)).numpy()
+    node.prepend(constant := ir.node("Constant", [], {"value": ir.tensor(result)}))
+    return constant.outputs[0]
+
+
+def _is_fixed(call: Call, node: ir.Node) -> bool:
+    return call.function in _COORDINATES and all(
+        x.is_initializer() for x in node.inputs
+    )
 
 
 def _needed_part(call: Call, node: ir.Node) -> tuple[Call, Sequence[Any]]:

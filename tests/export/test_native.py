@@ -95,6 +95,11 @@ def test_layers_on_one_geometry_share_a_plan_whatever_their_counts(tmp_path):
 def test_signals_on_a_fixed_graph(tmp_path):
     model, rng = fixed_grid(), np.random.default_rng(0)
     for served in both_ways(model, tmp_path):
+        assert calls_in(served.path).keys() == {
+            "SplinePlan",
+            "SplineConv",
+            "ClusterPooling",
+        }
         for count in (0, 7):
             x = rng.normal(size=(count, 12, 2)).astype("float32")
             assert_allclose(served({"signals": x}), model(x), atol=1e-4, strict=True)
