@@ -91,9 +91,8 @@ void check_backing(const Shape& shape, const Finish<float>& finish) {
   if (shape.signals && finish.root_channels)
     backed = std::max<int64_t>(backed, shape.targets);
   const int64_t unused = std::max(shape.sources, shape.targets) - backed;
-  const int64_t width = shape.in_channels ? 1 : std::max(shape.out_channels, 1);
-  require(unused <= kMaxUnused / signals / width,
-          "`nodes` and `num_targets` may count at most ", kMaxUnused,
+  const int64_t most = 16 * kMaxUnused / std::max(shape.out_channels, 16) / signals;
+  require(unused <= most, "`nodes` and `num_targets` may count at most ", most,
           " rows that have no values and no edge. Received: ", shape.signals,
           " signals of ", shape.sources, " nodes and ", shape.targets,
           " targets, with ", shape.num_edges, " edges.");

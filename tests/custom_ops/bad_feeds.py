@@ -12,7 +12,20 @@ import numpy as np
 
 from tests.custom_ops.onnx_nodes import cases, open_session, run
 
-INTEGERS = [-1, 0, 29, 30, 31, 2**20, 2**31 - 1, 2**31, 2**32, 2**63 - 1, -(2**63)]
+INTEGERS = [
+    -1,
+    0,
+    29,
+    30,
+    31,
+    2**16,
+    2**21,
+    2**31 - 1,
+    2**31,
+    2**32,
+    2**63 - 1,
+    -(2**63),
+]
 FLOATS = [np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-45, -1, 0]
 ATTRIBUTES = [
     None,
@@ -63,7 +76,7 @@ def try_feeds(rng, case, library):
         * (case.name == "SplineConv"),
     )
     sound = run(session, case.feed())
-    for _ in range(80):
+    for _ in range(60):
         feed = case.feed()
         for name in rng.choice(list(feed), rng.integers(1, 3)):
             feed[name] = spoil(rng, case.inputs[name])

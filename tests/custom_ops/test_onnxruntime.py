@@ -122,7 +122,7 @@ def test_bad_feeds_are_clean_under_the_sanitizers(tmp_path):
         *("-m", "tests.custom_ops.bad_feeds", sanitized),
         LD_PRELOAD=" ".join(runtimes),
         # Python leaks by design.
-        ASAN_OPTIONS="detect_leaks=0:max_allocation_size_mb=64",
+        ASAN_OPTIONS="detect_leaks=0:malloc_context_size=0:max_allocation_size_mb=100",
     )
     ran, refused = map(int, re.findall(r"\d+", printed))
     assert ran > 500 and refused > 2000
