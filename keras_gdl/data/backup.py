@@ -63,6 +63,8 @@ class Backup(keras.callbacks.Callback):
         internals.start_fit_at(self.model, epoch)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        # `fit` has read it. Were this run to fail, the next would start there too.
+        internals.start_fit_at(self.model, None)
         if self._dataset is not None:
             self._dataset.set_epoch(epoch)
 

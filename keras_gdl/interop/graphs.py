@@ -18,7 +18,7 @@ _FIELDS = {
 
 
 def graph_from_pyg(data: Any, **fields: Any) -> Graph:
-    """Converts one graph. Labels aren't part of a `Graph`: give `y` to `GraphDataset`.
+    """Converts one graph. To keep its labels, pass them as in `node_data={"y": y}`.
 
     `x`, `pos`, `edge_attr` and `edge_weight` become `nodes`, `positions`, `pseudo` and
     `edge_weights`. `edge_index` and `face` are transposed. A mesh without `edge_index`

@@ -213,3 +213,18 @@ def test_bad_labels_are_explained(options, message):
     graphs = [marked_graph(np.random.default_rng(0), count) for count in (2, 3)]
     with pytest.raises(ValueError, match=message):
         GraphDataset(graphs, **options)[0]
+
+
+def test_a_subclassed_model_that_logs_a_masked_loss_saves_and_loads(tmp_path):
+    class Doubler(keras.Model):
+        def call(self, inputs):
+            return 2 * inputs["nodes"]
+
+    graphs, options = two_graphs([0.5, 2.5]), {"batch_size": 1, "label_level": "node"}
+    dataset = GraphDataset(graphs, np.zeros((2, 4)), MASKS, **options)
+    model = Doubler()
+    model.compile(loss=BY_WEIGHT)
+    assert model.evaluate(dataset, verbose=0) == pytest.approx(2)
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras", {"Doubler": Doubler})
+    assert loaded.evaluate(dataset, verbose=0) == pytest.approx(2)
