@@ -15,6 +15,7 @@ from keras_gdl.graph.coarsen import coarsen
 from keras_gdl.graph.covariance import covariance_graph
 from keras_gdl.graph.graph import Graph
 from keras_gdl.graph.spectrum import Spectrum, spectrum
+from keras_gdl.graph.surface_spectrum import surface_spectrum
 from keras_gdl.ops.spline.kernel_design import suggest_kernel_size
 from keras_gdl.version import VERSION
 
@@ -41,6 +42,7 @@ __all__ = [
     "save_graphs",
     "spectrum",
     "suggest_kernel_size",
+    "surface_spectrum",
 ]
 
 if keras.backend.backend() != "tensorflow":

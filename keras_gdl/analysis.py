@@ -10,7 +10,7 @@ from keras_gdl.arguments import check_integer
 from keras_gdl.graph import arrays
 from keras_gdl.graph.graph import Graph, check_graph
 from keras_gdl.graph.laplacian import similarities
-from keras_gdl.graph.spectrum import Spectrum, check_spectrum, spectrum
+from keras_gdl.graph.spectrum import Spectrum, SurfaceSpectrum, check_spectrum, spectrum
 
 __all__ = ["ImpulseResponse", "commute_times", "impulse_response", "mode_energy"]
 
@@ -106,7 +106,7 @@ def commute_times(graph: Graph) -> np.ndarray:
     return times
 
 
-def mode_energy(signals: Any, spectrum: Spectrum) -> np.ndarray:
+def mode_energy(signals: Any, spectrum: Spectrum | SurfaceSpectrum) -> np.ndarray:
     """`[d]` the share of the signals' sum of squares that lies in each mode.
 
     What the shares lack of 1 is lost to a `SpectralConv` on that basis.
@@ -114,7 +114,7 @@ def mode_energy(signals: Any, spectrum: Spectrum) -> np.ndarray:
     Args:
         signals: `[N, C]` or `[B, N, C]` values. Take their mean off to get shares of
             the variance.
-        spectrum: The modes.
+        spectrum: The modes. With a `mass`, each square counts by its area.
 
     Example:
 
@@ -122,7 +122,8 @@ def mode_energy(signals: Any, spectrum: Spectrum) -> np.ndarray:
     >>> gdl.analysis.mode_energy([[3], [1]], link).round(6)
     array([0.8, 0.2])
     """
-    vectors = check_spectrum(spectrum).vectors
+    _, vectors, *areas = check_spectrum(spectrum)
+    mass = areas[0] if areas else 1
     signals = arrays.as_numbers("signals", signals)
     if signals.ndim not in (2, 3) or signals.shape[-2] != len(vectors):
         raise ValueError(
@@ -131,4 +132,4 @@ def mode_energy(signals: Any, spectrum: Spectrum) -> np.ndarray:
         )
     signals = arrays.as_floats("signals", signals, signals.ndim, finite=True)
     rows = signals.swapaxes(-1, -2).reshape(-1, len(vectors)).astype(np.float64)
-    return np.square(rows @ vectors).sum(axis=0) / (np.square(rows).sum() or 1)
+    return np.square(rows * mass @ vectors).sum(axis=0) / (np.sum(rows**2 * mass) or 1)

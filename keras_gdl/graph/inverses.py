@@ -30,14 +30,14 @@ def shifted_inverses(matrix: sparse.csr_array) -> list[Inverse]:
     """
     size, is_hub = matrix.shape[0], hubs(matrix)
     # The matrix itself is singular. Shifted, it is definite and needs no pivoting.
+    # A few heavy rows must not set the shift: from afar, the lowest modes blur.
+    links = abs(matrix).sum(axis=1) - matrix.diagonal()
+    margin = 2e-3 / size * np.median(links) + 1e-14 * matrix.diagonal().max()
     if not is_hub.any():
-        margin = 1e-3 / size * abs(matrix).sum(axis=1).max()
         return [Inverse(_factors(_shifted(matrix, -margin), "MMD_AT_PLUS_A").solve, 0)]
 
     others = np.flatnonzero(~is_hub)
     inner = matrix[others][:, others]
-    links = abs(matrix).sum(axis=1) - matrix.diagonal()
-    margin = 1e-3 / size * links[others].max() + 1e-14 * matrix.diagonal().max()
     floor = np.min(2 * inner.diagonal() - abs(inner).sum(axis=1))
     # The search for an order of elimination takes the square of a hub's degree. Hubs
     # belong at the end of that order anyway, so it runs without them.

@@ -31,6 +31,14 @@ class Spectrum(NamedTuple):
     vectors: np.ndarray
 
 
+class SurfaceSpectrum(NamedTuple):
+    """Modes that are orthonormal under `mass`, as `surface_spectrum` returns them."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+    mass: np.ndarray
+
+
 def spectrum(
     graph: Graph,
     modes: int | None = None,
@@ -63,32 +71,37 @@ def spectrum(
     matrix, total = laplacian(similarities(graph), normalization), graph.num_nodes
     if modes is None and total == 0:
         return Spectrum(np.empty(0), np.empty((0, 0)))
-    modes = _check_modes(total if modes is None else modes, total)
+    modes = check_modes(total if modes is None else modes, total)
     bound = 2 * matrix.diagonal().max()
     if which == "highest":
         bound = 2.0 if normalization else bound
         matrix = sparse.csr_array(bound * sparse.eye_array(total) - matrix)
-
-    # The second pass looks as far above the cut-off as a safe one can lie below it.
-    for count in (modes + _SPARE_MODES, 2 * modes + _SPARE_MODES):
-        values, vectors = eigenpairs.lowest(matrix, modes, count, which == "lowest")
-        cuts = cutoff.safe_cuts(values, bound, total)
-        if len(cuts) and abs(cuts - modes).min() <= max(len(values) - modes, 0):
-            break
-    cutoff.warn_if_unsafe(modes, cuts, stacklevel=2)
-
-    values = values[:modes]
+    values, vectors = lowest_modes(matrix, modes, bound, which == "lowest")
     if which == "highest":
         values, vectors = np.maximum(bound - values[::-1], 0), vectors[:, ::-1]
-    return Spectrum(values, vectors * _signs(vectors))
+    return Spectrum(values, vectors * signs(vectors))
 
 
-def check_spectrum(spectrum: Spectrum) -> Spectrum:
+def lowest_modes(
+    matrix: sparse.csr_array, modes: int, bound: float, is_singular: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """`eigenpairs.lowest`, with a warning to the caller's caller of a bad cut-off."""
+    # The second pass looks as far above the cut-off as a safe one can lie below it.
+    for count in (modes + _SPARE_MODES, 2 * modes + _SPARE_MODES):
+        values, vectors = eigenpairs.lowest(matrix, modes, count, is_singular)
+        cuts = cutoff.safe_cuts(values, bound, matrix.shape[0])
+        if len(cuts) and abs(cuts - modes).min() <= max(len(values) - modes, 0):
+            break
+    cutoff.warn_if_unsafe(modes, cuts, stacklevel=3)
+    return values[:modes], vectors
+
+
+def check_spectrum(spectrum: Spectrum | SurfaceSpectrum) -> Spectrum | SurfaceSpectrum:
     """A user's spectrum, as finite arrays that fit each other."""
-    if not isinstance(spectrum, tuple) or len(spectrum) != 2:
+    if not isinstance(spectrum, tuple) or len(spectrum) not in (2, 3):
         raise TypeError(
-            "`spectrum` must be a `Spectrum`, as `keras_gdl.spectrum` returns it. "
-            f"Received: {type(spectrum).__name__}."
+            "`spectrum` must be a `Spectrum`, as `keras_gdl.spectrum` returns it, or "
+            f"the result of `surface_spectrum`. Received: {type(spectrum).__name__}."
         )
     values = arrays.as_floats("values", spectrum[0], 1, finite=True)
     vectors = arrays.as_floats("vectors", spectrum[1], 2, finite=True)
@@ -98,10 +111,18 @@ def check_spectrum(spectrum: Spectrum) -> Spectrum:
             f"1 to num_nodes modes. Received: shapes {values.shape} and "
             f"{vectors.shape}."
         )
-    return Spectrum(values, vectors)
+    if len(spectrum) == 2:
+        return Spectrum(values, vectors)
+    mass = arrays.as_floats("mass", spectrum[2], 1, finite=True)
+    if len(mass) != len(vectors) or mass.min() < 0:
+        raise ValueError(
+            f"`mass` must hold an area for each of the {len(vectors)} nodes, none of "
+            f"them negative. Received: {len(mass)}, from {mass.min(initial=0)} up."
+        )
+    return SurfaceSpectrum(values, vectors, mass)
 
 
-def _check_modes(modes: int, total: int) -> int:
+def check_modes(modes: int, total: int) -> int:
     modes = check_integer("modes", modes)
     if modes > total:
         raise ValueError(
@@ -116,7 +137,7 @@ def _check_modes(modes: int, total: int) -> int:
     return modes
 
 
-def _signs(vectors: np.ndarray) -> np.ndarray:
+def signs(vectors: np.ndarray) -> np.ndarray:
     sizes = np.abs(vectors)
     first = np.argmax(sizes >= (1 - SIGN_TIE) * sizes.max(axis=0), axis=0)
     return np.sign(vectors[first, np.arange(len(first))])

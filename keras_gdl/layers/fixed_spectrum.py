@@ -7,7 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_gdl.graph.spectrum import Spectrum, check_spectrum
+from keras_gdl.graph.spectrum import Spectrum, SurfaceSpectrum, check_spectrum
 from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops.spectral import signals
 
@@ -22,17 +22,18 @@ class FixedSpectrum(GraphLayer):
     """One graph's basis, for any number of `SpectralConv` layers.
 
     A filter on modes is only right with the basis that it was trained on. So the basis
-    is held in two non-trainable weights, which `save` and `save_weights` both store.
+    is held in non-trainable weights, which `save` and `save_weights` both store.
 
     Args:
-        spectrum: A `Spectrum`, from `keras_gdl.spectrum`.
+        spectrum: From `keras_gdl.spectrum` or `keras_gdl.surface_spectrum`.
 
     Call arguments:
         nodes: `[N, C]` or `[B, N, C]` signals on the graph, which tie the layer into
             the model.
 
     Returns:
-        `{"values": [d], "vectors": [N, d]}`, in at least float32.
+        `{"values": [d], "vectors": [N, d]}`, in at least float32. A surface's has
+        `"mass": [N]` too.
 
     Example:
 
@@ -42,11 +43,12 @@ class FixedSpectrum(GraphLayer):
     ((2,), (3, 2))
     """
 
-    def __init__(self, spectrum: Spectrum, **kwargs: Any) -> None:
+    def __init__(self, spectrum: Spectrum | SurfaceSpectrum, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        values, vectors = check_spectrum(spectrum)
+        values, vectors, *mass = check_spectrum(spectrum)
         self.values = self._add_constant("values", values)
         self.vectors = self._add_constant("vectors", vectors)
+        self.mass = self._add_constant("mass", mass[0]) if mass else None
         self.built = True
 
     def _add_constant(self, name: str, array: np.ndarray) -> keras.Variable:
@@ -61,21 +63,25 @@ class FixedSpectrum(GraphLayer):
 
     def call(self, nodes: Any) -> dict[str, tf.Tensor]:
         signals.check_count(self.as_values(nodes), self.vectors.shape[0], axis=-2)
-        return {"values": self.widen(self.values), "vectors": self.widen(self.vectors)}
+        return {weight.name: self.widen(weight) for weight in self.weights}
 
     def get_config(self) -> dict[str, Any]:
         digest = hashlib.sha256(b"".join(self.get_weights())).hexdigest()
         _LAYERS_BY_DIGEST[digest] = self
-        return {**self.config_with(), "shape": [*self.vectors.shape], "digest": digest}
+        basis = {"shape": [*self.vectors.shape], "has_mass": self.mass is not None}
+        return {**self.config_with(), **basis, "digest": digest}
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         config = dict(config)
         shape, twin = config.pop("shape"), _LAYERS_BY_DIGEST.get(config.pop("digest"))
+        has_mass = config.pop("has_mass", False)
+        kind = SurfaceSpectrum if has_mass else Spectrum
         if twin is not None:
-            return cls(Spectrum(*twin.get_weights()), **config)
-        layer = cls(Spectrum(np.zeros(shape[1]), np.zeros(shape, "float32")), **config)
+            return cls(kind(*twin.get_weights()), **config)
+        shapes = [shape[1:], shape, shape[:1]][: len(kind._fields)]
+        layer = cls(kind(*(np.zeros(part, "float32") for part in shapes)), **config)
         # Until the weights are loaded, the model must not give plausible numbers.
-        layer.values.assign(np.full(shape[1], math.nan))
-        layer.vectors.assign(np.full(shape, math.nan, "float32"))
+        for weight in layer.weights:
+            weight.assign(np.full(weight.shape, math.nan, "float32"))
         return layer

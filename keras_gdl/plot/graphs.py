@@ -9,7 +9,7 @@ import numpy as np
 from keras_gdl.analysis import ImpulseResponse
 from keras_gdl.arguments import check_index_type, check_integer
 from keras_gdl.graph.graph import Graph
-from keras_gdl.graph.spectrum import Spectrum, check_spectrum
+from keras_gdl.graph.spectrum import Spectrum, SurfaceSpectrum, check_spectrum
 from keras_gdl.plot.drawing import draw, join, view
 from keras_gdl.plot.figures import check_indices, panels, signed_colours
 
@@ -53,16 +53,18 @@ def impulse_response(
 
 
 def eigenvectors(
-    graph: Graph, spectrum: Spectrum, modes: Sequence[int] | None = None
+    graph: Graph,
+    spectrum: Spectrum | SurfaceSpectrum,
+    modes: Sequence[int] | None = None,
 ) -> Any:
     """Draws modes of a spectrum on their graph.
 
     Args:
         graph: A graph with positions.
-        spectrum: From `gdl.spectrum`.
+        spectrum: From `gdl.spectrum` or `gdl.surface_spectrum`.
         modes: Which ones. Defaults to the first six.
     """
-    values, vectors = check_spectrum(spectrum)
+    values, vectors = check_spectrum(spectrum)[:2]
     modes = check_indices("modes", modes, len(values), _COLUMNS)
     figure, grid = panels(
         math.ceil(len(modes) / _COLUMNS), min(len(modes), _COLUMNS), 2
