@@ -1,13 +1,15 @@
 """The spectral parts beside their floors, as ratios within one run.
 
-python -m benchmarks.spectral [convolution] [spectrum]
+python -m benchmarks.spectral [convolution] [batch] [spectrum] [surface]
 """
 
 import time
 from collections.abc import Callable
 from typing import Any
 
+import keras
 import numpy as np
+import robust_laplacian
 import tensorflow as tf
 from scipy.sparse import csgraph, linalg
 
@@ -51,6 +53,69 @@ def convolution() -> None:
     )
 
 
+def batch() -> None:
+    """The same step on a batch of uneven graphs, each with a basis and a mass."""
+    rng, modes, channels = np.random.default_rng(0), 128, 64
+    sizes = rng.integers(2000, 8000, 8)
+    x, upstream, vectors = (
+        tf.constant(rng.standard_normal((sizes.sum(), width), np.float32))
+        for width in (channels, channels, modes)
+    )
+    values = np.sort(rng.random((len(sizes), modes), np.float32))
+    mass = rng.random(sizes.sum(), np.float32)
+    basis = {
+        "values": tf.constant(values),
+        "vectors": vectors,
+        "mass": tf.constant(mass),
+    }
+    inputs = x, basis, tf.constant(sizes), upstream
+
+    def step_of(layer: keras.Layer) -> Callable[[], Any]:
+        @tf.function
+        def step(
+            x: tf.Tensor, basis: Any, sizes: tf.Tensor, upstream: tf.Tensor
+        ) -> Any:
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = layer(x, basis, sizes)
+            return y, tape.gradient(y, [x, *layer.trainable_weights], upstream)
+
+        return lambda: step(*inputs)
+
+    @tf.function
+    def products(bases: list[tf.Tensor], *columns: list[tf.Tensor]) -> Any:
+        return [
+            [v @ tf.matmul(v, c, transpose_a=True) for c in own]
+            for v, *own in zip(bases, *columns, strict=True)
+        ]
+
+    parts = [tf.split(tensor, sizes) for tensor in (vectors, x, upstream)]
+    measure.compare(
+        {
+            "the four products with each basis": lambda: products(*parts),
+            "HeatDiffusion": step_of(gdl.layers.HeatDiffusion()),
+            "SpectralConv over eigenvalues, kernel_size=8": step_of(
+                gdl.layers.SpectralConv(channels, 8, "eigenvalue")
+            ),
+        },
+        rounds=15,
+    )
+
+
+def surface() -> None:
+    graph = gdl.Graph.from_mesh(*workloads.terrain(100_000))
+    points = np.array(graph.positions, np.float64)
+    start = time.perf_counter()
+    values = gdl.surface_spectrum(graph, modes=100).values
+    middle = time.perf_counter()
+    stiffness, mass = robust_laplacian.mesh_laplacian(points, graph.faces)
+    expected = linalg.eigsh(stiffness, 100, mass, sigma=-0.1 / mass.sum(), tol=1e-8)[0]
+    ours, bare = middle - start, time.perf_counter() - middle
+    np.testing.assert_allclose(values, np.sort(expected), atol=1e-6 * values[-1])
+    print(f"100 modes of a surface of 100,000 vertices: {ours:.1f} s")
+    print(f"robust-laplacian and eigsh: {bare:.1f} s. Ratio {ours / bare:.2f}")
+
+
 def spectrum() -> None:
     graph = gdl.Graph.from_mesh(*workloads.terrain(100_000))
     matrix = csgraph.laplacian(graph.to_adjacency().astype(np.float64)).tocsc()
@@ -66,4 +131,4 @@ def spectrum() -> None:
 
 if __name__ == "__main__":
     # The spectrum comes first, while the process's peak memory is still its own.
-    measure.run_parts(__doc__, [spectrum, convolution])
+    measure.run_parts(__doc__, [spectrum, surface, convolution, batch])

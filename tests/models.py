@@ -6,6 +6,7 @@ import numpy as np
 import keras_gdl as gdl
 from keras_gdl import layers
 from tests.support import random_graph
+from tests.surfaces import lump
 
 
 def weighted_graph(rng, num_nodes, num_edges):
@@ -100,6 +101,25 @@ def fixed_grid():
     basis = layers.FixedSpectrum(gdl.spectrum(graph))(x)
     x = layers.SpectralConv(3)(x, basis)
     return keras.Model(signals, layers.SpectralConv(2, 4, over="eigenvalue")(x, basis))
+
+
+def fixed_surface():
+    """Takes `[B, 12, 2]` signals."""
+    signals = keras.Input((12, 2), name="signals")
+    basis = layers.FixedSpectrum(gdl.surface_spectrum(lump(0), 4))(signals)
+    x = layers.HeatDiffusion()(signals, basis)
+    return keras.Model(signals, layers.SpectralConv(2, 3)(x, basis))
+
+
+def own_spectra():
+    """For symmetric graphs, and not for ONNX."""
+    inputs = graph_inputs()
+    x, sizes = inputs["nodes"], inputs["graph_sizes"]
+    basis = layers.LaplacianSpectrum()(
+        x, inputs["edges"], inputs["edge_weights"], sizes
+    )
+    x = layers.HeatDiffusion()(x, basis, sizes)
+    return keras.Model(inputs, layers.SpectralConv(2, 4, "eigenvalue")(x, basis, sizes))
 
 
 ON_BATCHES = {

@@ -15,6 +15,7 @@ GOALS = {
     "mesh-segmentation": ("accuracy", 0.95),
     "point-clouds": ("accuracy", 0.9),
     "keypoint-matching": ("accuracy", 0.8),
+    "surfaces": ("accuracy", 0.9),
     "surrogate": ("r2", 0.95),
 }
 

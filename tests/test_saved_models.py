@@ -1,7 +1,8 @@
 """Models that earlier releases saved must load, and give the outputs that they gave.
 
-`python -m tests.test_saved_models` adds this version's fixtures. Run it on the oldest
-Keras, which can't read all that later ones write. Never replace a released fixture.
+`python -m tests.test_saved_models` adds a fixture for each model that has none. Run it
+on the oldest Keras, which can't read all that later ones write. Never replace a
+released fixture.
 """
 
 import keras
@@ -67,8 +68,11 @@ def add_fixtures():
         *(gdl.Graph.from_points(p, 3, None, True, 1.0, nodes=np.sin(p)) for p in points)
     )
     arrays["signals"] = rng.normal(size=(2, 12, 2)).astype("float32")
-    (folder := SAVED / gdl.__version__).mkdir(parents=True)
-    for build in (*models.ON_BATCHES.values(), models.fixed_grid, any_spectrum):
+    (folder := SAVED / gdl.__version__).mkdir(parents=True, exist_ok=True)
+    spectral = models.fixed_grid, models.fixed_surface, models.own_spectra, any_spectrum
+    for build in (*models.ON_BATCHES.values(), *spectral):
+        if any(SAVED.glob(f"*/{build.__name__}.keras")):
+            continue
         model = build()
         # Unlike what a fresh layer holds, so that a weight which isn't loaded shows.
         for weight in model.trainable_weights:

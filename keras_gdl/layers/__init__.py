@@ -11,6 +11,7 @@ from keras_gdl.layers.fixed_graph import FixedGraph
 from keras_gdl.layers.fixed_spectrum import FixedSpectrum
 from keras_gdl.layers.global_graph_pooling import GlobalGraphPooling
 from keras_gdl.layers.graclus_clusters import GraclusClusters
+from keras_gdl.layers.heat_diffusion import HeatDiffusion
 from keras_gdl.layers.laplacian_spectrum import LaplacianSpectrum
 from keras_gdl.layers.locally_connected import LocallyConnected
 from keras_gdl.layers.polar import Polar
@@ -32,6 +33,7 @@ __all__ = [
     "FixedSpectrum",
     "GlobalGraphPooling",
     "GraclusClusters",
+    "HeatDiffusion",
     "LaplacianSpectrum",
     "LocallyConnected",
     "Polar",

@@ -67,7 +67,7 @@ class ChebyshevConv(Convolution):
         self.bias = self.add_bias((self.filters,))
 
     def call(self, nodes: Any, edges: Any, edge_weights: Any = None) -> tf.Tensor:
-        nodes = signals.check_channels(self.widen(nodes), self.kernel)
+        nodes = signals.check_channels(self.widen(nodes), self.kernel.shape[1])
         count = tensors.count_nodes(nodes)
         graph = WeightedGraph.checked(count, edges, edge_weights, nodes.dtype)
         output = chebyshev.convolve(

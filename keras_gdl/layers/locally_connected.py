@@ -63,7 +63,7 @@ class LocallyConnected(Convolution):
         self.bias = self.add_bias((count, self.filters))
 
     def call(self, nodes: Any) -> tf.Tensor:
-        nodes = signals.check_channels(self.widen(nodes), self.kernel)
+        nodes = signals.check_channels(self.widen(nodes), self.kernel.shape[1])
         rows = signals.check_count(signals.nodes_first(nodes), self.graph.num_nodes)
         output = self._fields.convolve(rows, self.widen(self.kernel))
         return self.finish(signals.signals_first(output, nodes))

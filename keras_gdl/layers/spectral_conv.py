@@ -1,15 +1,14 @@
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_gdl.arguments import check_choice, check_integer
-from keras_gdl.graph.spectrum import Spectrum
 from keras_gdl.layers.base import Convolution, count_channels, register
 from keras_gdl.ops import tensors
-from keras_gdl.ops.spectral import multipliers, signals
+from keras_gdl.ops.spectral import convolution, multipliers, signals
+from keras_gdl.ops.spectral.basis import Basis, check_ranks, parts_of
 
 Shape = tuple[int | None, ...]
 
@@ -19,11 +18,11 @@ _MAX_KERNEL_SIZE = 1024
 
 @register
 class SpectralConv(Convolution):
-    """`y[:, o] = V · sum over c of diag(g[:, c, o]) · Vᵀ · x[:, c] + bias[o]`.
+    """`y[:, o] = V · sum over c of diag(g[:, c, o]) · Vᵀ · M · x[:, c] + bias[o]`.
 
     The convolution of Bruna et al., "Spectral Networks and Locally Connected Networks
-    on Graphs" (ICLR 2014). `V` holds the modes, and `g` a multiplier for each. The `N ×
-    N` filter is never formed.
+    on Graphs" (ICLR 2014). `V` holds the modes, `g` a multiplier for each, and `M` the
+    basis's mass, if it has one. The `N × N` filter is never formed.
 
     Args:
         filters: The number of output channels.
@@ -44,7 +43,10 @@ class SpectralConv(Convolution):
     Call arguments:
         nodes: `[N, Cin]` features, or `[B, N, Cin]` for `B` signals on one graph.
         basis: `{"values": [d], "vectors": [N, d]}`, from `FixedSpectrum`, from
-            `LaplacianSpectrum` or from the model's inputs; or a `Spectrum`.
+            `LaplacianSpectrum` or from the model's inputs; or a spectrum itself. A
+            surface's has `"mass": [N]` too.
+        graph_sizes: Optional `[G]` nodes in each graph. `values` is then `[G, d]`, and
+            each graph's rows of `vectors` are its own basis.
 
     Returns:
         `filters` channels for each node.
@@ -82,10 +84,12 @@ class SpectralConv(Convolution):
             )
         self.eigenvalue_range = _check_range(eigenvalue_range, over)
 
-    def build(self, nodes_shape: Shape, basis_shape: Any) -> None:
-        values, vectors = _parts(basis_shape)
-        _check_ranks(values, vectors)
-        size = self.kernel_size or vectors[1] or values[0]
+    def build(
+        self, nodes_shape: Shape, basis_shape: Any, graph_sizes_shape: Any = None
+    ) -> None:
+        values, vectors, _ = parts_of(basis_shape)
+        check_ranks(values, vectors, is_batch=graph_sizes_shape is not None)
+        size = self.kernel_size or vectors[1] or values[-1]
         if size is None:
             raise ValueError(
                 "Free multipliers need a known number of modes. Received: `vectors` of "
@@ -95,46 +99,28 @@ class SpectralConv(Convolution):
         shape = (size, channels, self.filters)
         self.kernel = self.add_kernel(shape, (3 / channels) ** 0.5)
         self.bias = self.add_bias((self.filters,))
+        # XLA would compile anew for each size of batch.
+        self.supports_jit = graph_sizes_shape is None
 
-    def call(self, nodes: Any, basis: Any) -> tf.Tensor:
-        nodes = signals.check_channels(self.widen(nodes), self.kernel)
-        values, vectors = map(self.widen, _parts(basis))
-        _check_ranks(values.shape, vectors.shape)
-        count, modes = (tensors.size_of(vectors, axis) for axis in (0, 1))
-        values = tensors.check_rows("values", values, modes, "mode")
-        rows = signals.check_count(signals.nodes_first(nodes), count)
-        output = multipliers.convolve(rows, vectors, self._multipliers(values, modes))
-        return self.finish(signals.signals_first(output, nodes))
-
-    def _multipliers(self, values: tf.Tensor, modes: tensors.Size) -> tf.Tensor:
-        kernel = self.widen(self.kernel)
+    def call(self, nodes: Any, basis: Any, graph_sizes: Any = None) -> tf.Tensor:
+        nodes = signals.check_channels(self.widen(nodes), self.kernel.shape[1])
+        basis = Basis.checked(basis, graph_sizes, nodes.dtype)
+        kernel, positions = self.widen(self.kernel), None
         if self.kernel_size is None:
-            return tensors.check_rows("kernel", kernel, modes, "mode")
-        if self.over == "index":
-            positions = multipliers.index_positions(modes, kernel.dtype)
+            kernel = tensors.check_rows("kernel", kernel, basis.modes, "mode")
+        elif self.over == "index":
+            spanned = basis.own_modes()
+            positions = multipliers.index_positions(basis.modes, spanned, nodes.dtype)
         else:
-            positions = multipliers.eigenvalue_positions(values, self.eigenvalue_range)
-        return multipliers.interpolate(kernel, positions)
+            ends = self.eigenvalue_range
+            positions = multipliers.eigenvalue_positions(basis.values, ends)
+        rows = convolution.convolve(
+            signals.nodes_first(nodes), basis, kernel, positions
+        )
+        return self.finish(signals.signals_first(rows, nodes))
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("kernel_size", "over", "eigenvalue_range")
-
-
-def _parts(basis: Any) -> tuple[Any, Any]:
-    """The values and vectors of a basis, or of its shape."""
-    if isinstance(basis, Spectrum):
-        return basis
-    if not isinstance(basis, Mapping) or not {"values", "vectors"} <= basis.keys():
-        raise ValueError(
-            '`basis` must be a dict with "values" and "vectors", as `FixedSpectrum` '
-            "and `LaplacianSpectrum` return it."
-        )
-    return basis["values"], basis["vectors"]
-
-
-def _check_ranks(values: Shape, vectors: Shape) -> None:
-    tensors.check_rank("values", values, {1: "[modes]"})
-    tensors.check_rank("vectors", vectors, {2: "[num_nodes, modes]"})
 
 
 def _check_range(ends: Any, over: str) -> tuple[float, float] | None:

@@ -1,11 +1,15 @@
+import warnings
+
 import numpy as np
 import pytest
 import tensorflow as tf
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl.layers import LaplacianSpectrum
-from tests.graphs import dense_laplacian, path, ring, tangle
+from keras_gdl.ops.spectral import decomposition
+from tests.graphs import dense_laplacian, path, ring, tangle, union
+from tests.support import batch_of
 
 pytestmark = pytest.mark.filterwarnings("error:The cut-off")
 
@@ -78,6 +82,7 @@ def test_bad_graphs_are_refused(graph, modes, message):
         traced(LaplacianSpectrum(modes))(*inputs_of(graph))
 
 
+@pytest.mark.slow
 def test_under_xla_asymmetric_weights_give_nan():
     layer = traced(LaplacianSpectrum(2), jit_compile=True)
     nodes, edges, weights = inputs_of(path(3))
@@ -93,3 +98,76 @@ def test_no_gradient_reaches_the_weights():
         tape.watch(weights)
         basis = LaplacianSpectrum()(nodes, edges, weights)
     assert tape.gradient(basis, weights) is None
+
+
+def per_graph(layer):
+    return tf.function(
+        layer, input_signature=[*SIGNATURE, tf.TensorSpec([None], "int64")]
+    )
+
+
+@pytest.mark.parametrize(
+    "choice", [(5, None, "lowest"), (5, "symmetric", "highest"), (None, None, "lowest")]
+)
+def test_each_graph_of_a_batch_gets_the_very_basis_that_it_gets_alone(
+    monkeypatch, choice
+):
+    warnings.filterwarnings("ignore", "The cut-off")
+    monkeypatch.setattr(decomposition, "_ENTRIES_PER_STACK", 2 * 9**2)
+    rng, layer = np.random.default_rng(0), per_graph(LaplacianSpectrum(*choice))
+    graphs = [tangle(rng, size, 2 * size) for size in (9, 3, 0, 20, 9, 1, 9, 3)]
+    graphs.append(ring(9).replace(edge_weights=np.ones(18)))
+    batch, width = batch_of(*graphs), choice[0] or 20
+    shuffle = rng.permutation(len(batch["edges"]))
+    edges, weights = batch["edges"][shuffle], batch["edge_weights"][shuffle]
+    basis = layer(batch["nodes"], edges, weights, batch["graph_sizes"])
+    assert not basis["values"][2].numpy().any()
+    for number in np.flatnonzero(batch["graph_sizes"]):
+        graph = graphs[number]
+        modes = min(width, graph.num_nodes)
+        alone, padding = (
+            LaplacianSpectrum(modes, *choice[1:])(*inputs_of(graph)),
+            (0, width - modes),
+        )
+        assert_array_equal(
+            basis["values"][number], np.pad(alone["values"], padding, "edge")
+        )
+        assert_allclose(
+            basis["vectors"][batch["graph_ids"] == number],
+            np.pad(alone["vectors"], [(0, 0), padding]),
+            atol=1e-6,
+        )
+
+
+@pytest.mark.parametrize("sizes", [[], [0, 0]])
+def test_a_batch_without_nodes(sizes):
+    basis = per_graph(LaplacianSpectrum(3))(*inputs_of(gdl.Graph([])), np.int64(sizes))
+    assert (basis["values"].shape, basis["vectors"].shape) == ((len(sizes), 3), (0, 3))
+
+
+def test_the_limit_holds_for_a_graph_and_not_for_the_batch():
+    layer, inputs = LaplacianSpectrum(2), inputs_of(union(*[path(10)] * 1000))
+    values = layer(*inputs, np.full(1000, 10))["values"]
+    assert_allclose(values, [[0, 2 - 2 * np.cos(np.pi / 10)]] * 1000, rtol=1e-6)
+    with pytest.raises(ValueError, match=r"at most 4096 nodes\. Received: 5000"):
+        layer(*inputs, np.array([5000, 5000]))
+
+
+@pytest.mark.parametrize(
+    ("graph", "sizes", "message"),
+    [
+        (path(5), [3, 2], "Edge 2 links two graphs"),
+        (union(path(4), gdl.Graph([[0, 1]])), [4, 2], "edge 4 -> 5 with weight 1"),
+    ],
+)
+def test_bad_batches_are_refused(graph, sizes, message):
+    with pytest.raises(ValueError, match=message):
+        LaplacianSpectrum(1)(*inputs_of(graph), np.array(sizes))
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        per_graph(LaplacianSpectrum(1))(*inputs_of(graph), np.array(sizes))
+
+
+def test_a_cutoff_inside_the_eigenspace_of_one_graph_of_a_batch_warns():
+    inputs = inputs_of(union(path(6), ring(6), path(1)))
+    with pytest.warns(UserWarning, match="modes=1, then 3"):
+        LaplacianSpectrum(2)(*inputs, np.array([6, 6, 1]))

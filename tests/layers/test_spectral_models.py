@@ -14,6 +14,8 @@ from keras_gdl import layers
 from tests.graphs import path, ring, star, tangle, union
 from tests.support import exported, run_python
 
+pytestmark = pytest.mark.slow
+
 # It has a hub and an isolated node.
 GRAPH = union(star(12), path(6), path(1))
 

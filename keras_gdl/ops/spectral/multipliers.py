@@ -29,18 +29,20 @@ def transform(vectors: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     return tf.matmul(vectors, columns, transpose_a=True)
 
 
-def index_positions(modes: Size, dtype: tf.DType) -> tf.Tensor:
-    last = tf.maximum(tf.cast(modes, dtype) - 1, 1)
+def index_positions(modes: Size, spanned: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """The first `spanned` of the modes, spread evenly over [0, 1]."""
+    last = tf.maximum(tf.cast(spanned, dtype) - 1, 1)
     return tf.cast(tf.range(modes, dtype=tf.int64), dtype) / last
 
 
 def eigenvalue_positions(
     values: tf.Tensor, ends: tuple[float, float] | None
 ) -> tf.Tensor:
-    """Where the eigenvalues lie between `ends`, which default to their own."""
+    """Where the eigenvalues lie between `ends`, which default to each graph's own."""
     if ends is not None:
         return (values - ends[0]) / (ends[1] - ends[0])
-    low, high = tf.reduce_min(values), tf.reduce_max(values)
+    last = values.shape.rank - 1
+    low, high = (end(values, last, True) for end in (tf.reduce_min, tf.reduce_max))
     span = tf.maximum(high - low, _NARROWEST_SPAN * tf.abs(high))
     return (values - low) / tf.maximum(span, 1e-30)
 
@@ -48,7 +50,14 @@ def eigenvalue_positions(
 def interpolate(kernel: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     """The cubic spline through `kernel`'s rows, spread evenly over [0, 1]."""
     size, channels, filters = kernel.shape
-    pieces = tf.constant(_pieces(size), kernel.dtype)
+    weights = spline_weights(size, positions)
+    values = tf.matmul(weights, tf.reshape(kernel, [size, channels * filters]))
+    return tf.reshape(values, [size_of(positions), channels, filters])
+
+
+def spline_weights(size: int, positions: tf.Tensor) -> tf.Tensor:
+    """`[n, size]` each point's share in that spline's value at `[n]` positions."""
+    pieces = tf.constant(_pieces(size), positions.dtype)
     places = (size - 1) * positions
     places = tf.where(places < 0, tf.zeros_like(places), places)
     places = tf.where(places > size - 1, tf.ones_like(places) * (size - 1), places)
@@ -56,9 +65,7 @@ def interpolate(kernel: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     piece = tf.clip_by_value(tf.cast(places, tf.int64), 0, pieces.shape[0] - 1)
     x = tf.expand_dims(places - tf.cast(piece, places.dtype), 1)
     a, b, c, d = tf.unstack(segments.gather(pieces, piece), axis=1)
-    weights = ((a * x + b) * x + c) * x + d
-    values = tf.matmul(weights, tf.reshape(kernel, [size, channels * filters]))
-    return tf.reshape(values, [size_of(positions), channels, filters])
+    return ((a * x + b) * x + c) * x + d
 
 
 @functools.lru_cache(maxsize=8)

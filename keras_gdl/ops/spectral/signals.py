@@ -1,7 +1,10 @@
 """Signals on one graph as `[N, B, C]`, so that a node's row holds all of its values."""
 
+import math
+
 import tensorflow as tf
 
+from keras_gdl.ops import tracing
 from keras_gdl.ops.tensors import Size, check_nodes, require, size_of
 
 
@@ -25,12 +28,12 @@ def mix_channels(values: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
     return tf.reshape(mixed, [count, signals, matrix.shape[1]])
 
 
-def check_channels(nodes: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """Returns `nodes`, which must fit a `kernel` of shape `[..., Cin, Cout]`."""
+def check_channels(nodes: tf.Tensor, channels: int) -> tf.Tensor:
+    """Returns `nodes`, which must have the `channels` that a layer was built for."""
     check_nodes("nodes", nodes.shape)
-    if nodes.shape[-1] != kernel.shape[-2]:
+    if nodes.shape[-1] != channels:
         raise ValueError(
-            f"This layer was built for `nodes` with {kernel.shape[-2]} channels. "
+            f"This layer was built for `nodes` with {channels} channels. "
             f"Received: shape {nodes.shape}."
         )
     return nodes
@@ -46,3 +49,10 @@ def check_count(nodes: tf.Tensor, count: Size, axis: int = 0) -> tf.Tensor:
     if given != count:
         raise ValueError(message.format(count, given))
     return nodes
+
+
+def spoil_under_xla(values: tf.Tensor, is_bad: tf.Tensor) -> tf.Tensor:
+    """XLA can't raise, so there bad input gives NaN."""
+    if not tracing.for_xla():
+        return values
+    return tf.where(is_bad, tf.constant(math.nan, values.dtype), values)
