@@ -19,7 +19,7 @@ tf.config.set_logical_device_configuration(
 
 QUICK_FOLDERS = (
     "keras_gdl/",
-    *(f"tests/{name}/" for name in ("files", "graph", "interop", "layers", "ops")),
+    *(f"tests/{name}/" for name in ("files", "graph", "interop", "layers")),
 )
 
 

@@ -99,6 +99,7 @@ def spokes(hub, count):
 
 
 @any_cutoff
+@pytest.mark.slow
 def test_a_hub_is_kept_from_the_search_for_an_order(monkeypatch):
     """That search takes the square of the largest degree."""
     factorize, degrees = lanczos.linalg.splu, []
@@ -156,6 +157,7 @@ def test_a_large_random_graph_is_not_factorised(monkeypatch):
 
 
 @any_cutoff
+@pytest.mark.slow
 def test_a_graph_held_by_negligible_weights_is_solved_densely_or_refused(monkeypatch):
     points = np.random.default_rng(0).random((1100, 2))
     graph = gdl.Graph.from_points(points, k=8, symmetric=True, sigma=0.004)

@@ -26,6 +26,7 @@ def built(layer, channels=3):
     return layer
 
 
+@pytest.mark.slow
 def test_the_reference_model_gives_its_outputs_in_keras_and_onnx(tmp_path):
     model, batch = reference_model(), batch_of(graph_from_pyg(DATA))
     load_pyg_weights(model, STATE)
