@@ -91,7 +91,7 @@ def _matching(links: Links, keys: np.ndarray) -> np.ndarray:
             keys = keys & _TIES
         won, _, left = play_round(NUMPY, first, second, keys, links.num_nodes)
         matched.append(rows[won])
-        first, second, keys, rows = (a.take(left) for a in (first, second, keys, rows))
+        first, second, keys, rows = (a[left] for a in (first, second, keys, rows))
     return np.concatenate(matched)
 
 

@@ -22,13 +22,12 @@ class Basis(NamedTuple):
 
     @classmethod
     def checked(cls, basis: Any, graph_sizes: Any, dtype: tf.DType) -> Self:
-        values, vectors, mass = (
-            None if part is None else tensors.as_floats(part, dtype)
-            for part in parts_of(basis)
-        )
+        values, vectors, mass = parts_of(basis)
+        values, vectors = (tensors.as_floats(x, dtype) for x in (values, vectors))
         check_ranks(values.shape, vectors.shape, is_batch=graph_sizes is not None)
         count, modes, sizes = size_of(vectors), size_of(vectors, 1), None
         if mass is not None:
+            mass = tensors.as_floats(mass, dtype)
             tensors.check_rank("mass", mass.shape, {1: "[num_nodes]"})
             mass = tensors.check_rows("mass", mass, count, "node")
         if graph_sizes is None:
