@@ -1,10 +1,23 @@
 import functools
+import runpy
+import sys
 
 import pytest
 import tensorflow as tf
 
 import keras_gdl as gdl
 from keras_gdl.ops.spectral import multipliers
+from tests.support import ROOT
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run_example(name, *arguments):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), None, "__main__")
+
+    return run_example
 
 
 @pytest.fixture(params=["whole", "each node alone"])

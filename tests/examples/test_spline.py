@@ -5,27 +5,14 @@ No node holds its own label, and no test sample is a training sample.
 CI runs the quickstart itself, from the installed wheel.
 """
 
-import runpy
-import sys
 from types import SimpleNamespace
 
 import numpy as np
-import pytest
 import trimesh
 
 import keras_gdl as gdl
 from tests.graphs import ring, undirected
-from tests.support import ROOT, random_mesh
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    def run_example(name, *arguments):
-        monkeypatch.chdir(tmp_path)
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        return runpy.run_path(str(ROOT / "examples" / f"{name}.py"), None, "__main__")
-
-    return run_example
+from tests.support import random_mesh
 
 
 def stripes(rng, count, side):
