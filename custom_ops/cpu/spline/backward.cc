@@ -134,6 +134,10 @@ void backward(const Convolution<T>& conv, const Finish<T>& finish,
     fill(threads, gradients.pseudo, conv.pseudo_size(), T(0));
     return;
   }
+  if (gradients.nodes)
+    prefer_huge_pages(gradients.nodes, conv.nodes_size() * sizeof(T));
+  if (gradients.kernel)
+    prefer_huge_pages(gradients.kernel, conv.kernel_size() * sizeof(T));
   if (gradients.pseudo) {
     differentiate_pseudo(conv, plan, upstream, gradients.pseudo, threads);
   }

@@ -18,9 +18,6 @@
 namespace keras_gdl::cpu {
 namespace {
 
-// Where no plan gives the buckets.
-constexpr int kRowsInBucket = 64;
-
 struct Task {
   int group;
   int64_t first_item, last_item;
@@ -38,7 +35,7 @@ class Backward {
         threads_(threads),
         points_(given_.plan ? conv_.spline.control_points() : 0),
         buckets_(given_.plan ? given_.plan->buckets()
-                             : int(divide_up(conv_.sources, kRowsInBucket))),
+                             : int(divide_up(conv_.sources, kStreamedRows))),
         items_(int64_t(buckets_) * conv_.signals),
         matrix_size_(int64_t(conv_.in_channels) * given_.columns),
         kernel_(given_.kernel, points_, given_.columns, conv_.in_channels, true),
@@ -106,7 +103,8 @@ class Backward {
   std::vector<Task> schedule() const {
     const Range all_points{0, points_ + 1};
     const std::vector<int64_t> starts = cut_items();
-    const Bands<T> bands(conv_.in_channels, int(divide_up(threads_.count, groups_)));
+    const Bands<T> bands(conv_.in_channels, int(divide_up(threads_.count, groups_)),
+                         given_.plan ? 4 : 32);
     const int jobs = groups_ * bands.count();
     const bool is_fused =
         given_.nodes_gradient && wants_weights() && jobs >= threads_.count;
@@ -165,8 +163,8 @@ class Backward {
 
   Range sources_of(int bucket) const {
     if (given_.plan) return given_.plan->owners(bucket);
-    return {bucket * kRowsInBucket,
-            std::min(conv_.sources, (bucket + 1) * kRowsInBucket)};
+    return {bucket * kStreamedRows,
+            std::min(conv_.sources, (bucket + 1) * kStreamedRows)};
   }
 
   // Null unless it is wanted. The first group works in the result itself.
@@ -241,6 +239,7 @@ class Backward<T>::Worker {
         (int64_t(signal) * conv_.sources + sources.first) * conv_.in_channels +
         task_.channels.first;
     nodes_ = conv_.nodes + at;
+    if (!given_.plan) fetch_ahead(at, sources.size());
     if (task_.for_nodes) sums_.zeros(sources.size() * stride_);
     const bool has_blocks = given_.plan && points.first < pass_.points_ &&
                             (task_.for_nodes || given_.kernel_gradient);
@@ -272,6 +271,16 @@ class Backward<T>::Worker {
         Activation::kLinear, given_.nodes_gradient + at, conv_.in_channels);
   }
 
+  // Dense products are bound by memory, so each fetches for another: the first where
+  // the item's gradient goes, the second the next item's nodes.
+  void fetch_ahead(int64_t at, int64_t rows) {
+    if (task_.channels.size() < conv_.in_channels) return;
+    const int64_t size = rows * conv_.in_channels;
+    if (task_.for_nodes)
+      multiplier_.ahead = stretch<T>(given_.nodes_gradient + at, size);
+    ahead_ = stretch(nodes_ + size, std::min(size, conv_.nodes_size() - at - size));
+  }
+
   // Both products of one block, whose rows `fill` puts into a panel.
   template <typename Fill>
   void add(const Matrix<T>& matrix, int point, const uint16_t* owners, int rows,
@@ -291,7 +300,7 @@ class Backward<T>::Worker {
       microkernels<T>().correlate(
           {nodes_, conv_.in_channels, owners}, panel, rows,
           {weights + column, given_.columns, task_.channels.size(), columns.size()},
-          adds);
+          adds, ahead_);
     }
   }
 
@@ -311,6 +320,7 @@ class Backward<T>::Worker {
   const T* nodes_ = nullptr;      // The item's, from the task's first channel.
   Buffer<T> sums_;                // Their gradient.
   int stride_ = 0;
+  Piece<const T> ahead_{};
 };
 
 }  // namespace

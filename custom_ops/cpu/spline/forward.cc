@@ -33,7 +33,7 @@ struct ForwardWeights {
 namespace {
 
 // Where no plan gives the buckets.
-constexpr int kRowsInJob = 96;
+constexpr int kRowsInJob = 8 * kStreamedRows;
 
 template <typename T>
 struct Forward {
@@ -112,15 +112,20 @@ struct Forward {
   Buffer<T> multiply_nodes(int columns) const {
     const int64_t rows = int64_t(conv.signals) * conv.sources;
     Buffer<T> products(rows * columns);
+    const int64_t channels = conv.in_channels;
     run_jobs(threads, divide_up(rows, kRowsInJob), [&] {
       return [&, multiplier = Multiplier<T>()](int64_t job) mutable {
-        const int64_t first = job * kRowsInJob;
-        const int count = int(std::min<int64_t>(kRowsInJob, rows - first));
-        T* sums = &products[first * columns];
-        std::fill_n(sums, int64_t(count) * columns, T(0));
-        multiplier.add_rows(
-            {conv.nodes + first * conv.in_channels, conv.in_channels, in_order()},
-            count, {weights.kernel, 0}, {0, columns}, {sums, columns, in_order()});
+        const int64_t end = std::min(rows, (job + 1) * kRowsInJob);
+        for (int64_t first = job * kRowsInJob, last; first < end; first = last) {
+          last = std::min(end, first + kStreamedRows);
+          multiplier.ahead =
+              stretch(conv.nodes + last * channels, (end - last) * channels);
+          T* sums = &products[first * columns];
+          std::fill_n(sums, (last - first) * columns, T(0));
+          multiplier.add_rows({conv.nodes + first * channels, channels, in_order()},
+                              int(last - first), {weights.kernel, 0}, {0, columns},
+                              {sums, columns, in_order()});
+        }
       };
     });
     return products;
@@ -221,6 +226,7 @@ void forward(const Convolution<T>& conv, const Finish<T>& finish,
   Buffer<char> storage;
   const PlanView<T> plan = find_plan(conv, Pass::kForward, given, storage, threads);
   if (conv.output_size() == 0) return;
+  prefer_huge_pages(output.values, conv.output_size() * sizeof(T));
   std::optional<ForwardWeights<T>> own;
   if (!weights) {
     weights = &own.emplace(conv, finish);

@@ -18,6 +18,9 @@ Range panel_at(int first, int last) {
   return {first, std::min(last, first + kPanel<T>)};
 }
 
+// Dense products take long rows so many at a time, and meanwhile fetch the next.
+constexpr int kStreamedRows = 24;
+
 // The order of rows that follow one another.
 inline const uint16_t* in_order() {
   static const auto order = [] {
@@ -143,9 +146,10 @@ class Multiplier {
       } else if (matrix.next >= 0) {
         next = stack.in_memory(matrix.next, 0, columns.first);
       }
-      microkernels<T>().multiply(panel_.data(), rows,
-                                 stack.piece(matrix.index, row, column, piece_.data()),
-                                 sums.from_column(column - columns.first), next);
+      if (next.stride <= kPanel<T>) next = stretch(next.first, next.rows * next.stride);
+      microkernels<T>().multiply(
+          panel_.data(), rows, stack.piece(matrix.index, row, column, piece_.data()),
+          sums.from_column(column - columns.first), ahead.rows > 0 ? ahead : next);
     }
   }
 
@@ -158,6 +162,9 @@ class Multiplier {
       add_panel(rows, matrix, row, columns, sums);
     }
   }
+
+  // What the next products fetch in place of the weights, which must be in the cache.
+  Piece<const T> ahead{};
 
  private:
   Buffer<T> panel_, piece_;

@@ -28,13 +28,20 @@ struct Rows {
   Rows from_column(int column) const { return {first + column, stride, order}; }
 };
 
-// At most kPanel rows and columns of a matrix.
+// A rectangle of a matrix.
 template <typename T>
 struct Piece {
   T* first;
   int64_t stride;
   int rows, columns;
 };
+
+// A stretch of memory, in rows of the size that suits the products' prefetching.
+template <typename T>
+Piece<const T> stretch(const T* first, int64_t size) {
+  constexpr int kRow = 6 * kLine<T>;
+  return {first, kRow, int(std::min<int64_t>(divide_up(size, kRow), 1 << 12)), kRow};
+}
 
 // The rows of a tile's neighbours, by slot.
 template <typename T>
@@ -61,12 +68,13 @@ struct Microkernels {
                  T* panel);
   // panel[row] = from[row]. Reads nothing past the columns.
   void (*copy)(Rows<const T> from, int rows, Range columns, T* panel);
-  // sums[row] += panel[row] @ weights. Meanwhile, `next` is fetched into the cache.
+  // sums[row] += panel[row] @ weights. Meanwhile, the products fetch rows of `ahead`
+  // into the cache, and leave the rest in it.
   void (*multiply)(const T* panel, int rows, Piece<const T> weights, Rows<T> sums,
-                   Piece<const T> next);
+                   Piece<const T>& ahead);
   // to = transpose(left) @ panel, or +=. Touches nothing past the sizes of `to`.
   void (*correlate)(Rows<const T> left, const T* panel, int rows, Piece<T> to,
-                    bool adds);
+                    bool adds, Piece<const T>& ahead);
   // Copies a piece, or its transpose, and pads the rows with zeros to whole lines.
   void (*pack)(Piece<const T> from, bool transposes, T* to);
 

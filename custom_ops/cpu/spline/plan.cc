@@ -79,6 +79,7 @@ class Planner {
         cursors_(int64_t(chunks_) * header_.buckets) {}
 
   void run() {
+    prefer_huge_pages(bytes_, header_.end);
     const bool is_mean = header_.geometry.aggregation == Aggregation::kMean;
     if (is_mean) fill(threads_, at<int32_t>(header_.degrees), targets(), 0);
     std::vector<int> faults(chunks_);

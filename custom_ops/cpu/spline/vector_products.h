@@ -15,19 +15,18 @@ namespace {
 template <int Vectors>
 constexpr int kRegisterRows = 2 * Vectors <= kMaxVectors ? 2 * kSliceRows : kSliceRows;
 
-// Fetches a piece into the second-level cache, one row at each step.
-template <typename T>
-struct Prefetcher {
-  Piece<const T> piece;
+// The products take one step of this after so many of their own.
+constexpr int kRun = 8;
 
-  void step() {
-    if (piece.rows <= 0) return;
-    for (int column = 0; column < piece.columns; column += kLine<T>) {
-      __builtin_prefetch(piece.first + column, 0, 2);
-    }
-    if (--piece.rows) piece.first += piece.stride;
+// Starts to fetch one row of a piece into the second-level cache.
+template <typename T>
+[[gnu::always_inline]] inline void prefetch_row(Piece<const T>& piece) {
+  if (piece.rows <= 0) return;
+  for (int column = 0; column < piece.columns; column += kLine<T>) {
+    __builtin_prefetch(piece.first + column, 0, 2);
   }
-};
+  if (--piece.rows) piece.first += piece.stride;
+}
 
 // sums[r][v] += factors[r * Apart] * row[v]
 //
@@ -53,21 +52,24 @@ template <int Apart, int Height, int Vectors, typename T>
 template <int Height, int Vectors, typename T>
 [[gnu::always_inline]] inline void multiply_rows(const T* panel, int rows,
                                                  Piece<const T> weights, Rows<T> to,
-                                                 Prefetcher<T>& prefetcher) {
-  constexpr int kRun = 8;
+                                                 Piece<const T>& ahead) {
   Vector<T> sums[Height][Vectors];
   KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
     KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
   }
   const T* from = weights.first;
   int left = weights.rows;
-  for (; left >= kRun; left -= kRun, panel += kRun) {
-    prefetcher.step();
-    const T* again = opaque(panel = opaque(panel));
-    KERAS_GDL_UNROLL for (int k = 0; k < kRun; ++k) {
-      add_outer_product<kPanel<T>>(sums, panel + k, again + k, from);
+  for (; left >= kRun; left -= kRun) {
+    prefetch_row(ahead);
+    // Unrolled any further, this runs out of registers.
+    const T* end = opaque(panel + kRun);
+    do {
+      const T* again = Vectors == 2 ? opaque(panel) : panel;
+      add_outer_product<kPanel<T>>(sums, panel, again, from);
       from = opaque(from + weights.stride);
-    }
+      add_outer_product<kPanel<T>>(sums, panel + 1, again + 1, from);
+      from = opaque(from + weights.stride);
+    } while ((panel += 2) != end);
   }
   for (; left > 0; --left, ++panel, from += weights.stride) {
     add_outer_product<kPanel<T>>(sums, panel, panel, from);
@@ -83,37 +85,37 @@ template <int Height, int Vectors, typename T>
 
 template <int Vectors, typename T>
 [[gnu::noinline]] void multiply_group(const T* panel, int rows, Piece<const T> weights,
-                                      Rows<T> sums, Prefetcher<T>& shared) {
+                                      Rows<T> sums, Piece<const T>& shared) {
   constexpr int kHeight = kRegisterRows<Vectors>;
-  Prefetcher<T> prefetcher = shared;
+  Piece<const T> ahead = shared;
   for (; rows > kHeight - kSliceRows; rows -= kHeight) {
-    multiply_rows<kHeight, Vectors>(panel, rows, weights, sums, prefetcher);
+    multiply_rows<kHeight, Vectors>(panel, rows, weights, sums, ahead);
     panel += kHeight * kPanel<T>;
     sums.order += kHeight;
   }
   if constexpr (kHeight > kSliceRows) {
     if (rows > 0) {
-      multiply_rows<kSliceRows, Vectors>(panel, rows, weights, sums, prefetcher);
+      multiply_rows<kSliceRows, Vectors>(panel, rows, weights, sums, ahead);
     }
   }
-  shared = prefetcher;
+  shared = ahead;
 }
 
 template <typename T>
 void multiply(const T* panel, int rows, Piece<const T> weights, Rows<T> sums,
-              Piece<const T> next) {
-  Prefetcher<T> prefetcher{next};
+              Piece<const T>& ahead) {
   for_column_groups<T>(weights.columns, [&](int column, auto vectors) {
     Piece<const T> group = weights;
     group.first += column;
-    multiply_group<vectors>(panel, rows, group, sums.from_column(column), prefetcher);
+    multiply_group<vectors>(panel, rows, group, sums.from_column(column), ahead);
   });
 }
 
 // Rows `first` to `first + Height` of `to`, and as many such bands as still fit.
 template <int Height, int Vectors, typename T>
 [[gnu::noinline]] int correlate_bands(const T* const* left, const T* panel, int rows,
-                                      Piece<T> to, bool adds, int first) {
+                                      Piece<T> to, bool adds, int first,
+                                      Piece<const T>& ahead) {
   for (; first + Height <= to.rows; first += Height) {
     T* band = to.first + first * to.stride;
     Vector<T> sums[Height][Vectors];
@@ -123,10 +125,16 @@ template <int Height, int Vectors, typename T>
         __builtin_prefetch(band + r * to.stride + v * kLanes<T>, 1, 2);
       }
     }
-    _Pragma("GCC unroll 2") for (int k = 0; k < rows; ++k) {
-      const T* factors = opaque(left[k] + first);
-      add_outer_product<1>(sums, factors, Vectors == 2 ? opaque(factors) : factors,
-                           panel + k * kPanel<T>);
+    for (int64_t k = 0; k < rows;) {
+      const int64_t end = ahead.rows > 0 ? std::min<int64_t>(rows, k + kRun) : rows;
+      prefetch_row(ahead);
+      const T* right = panel + k * kPanel<T>;
+      do {
+        const T* factors = opaque(left[k] + first);
+        add_outer_product<1>(sums, factors, Vectors == 2 ? opaque(factors) : factors,
+                             right);
+        right += kPanel<T>;
+      } while (++k < end);
     }
     if (to.columns >= Vectors * kLanes<T>) {
       KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
@@ -152,7 +160,8 @@ template <int Height, int Vectors, typename T>
 }
 
 template <typename T>
-void correlate(Rows<const T> left, const T* panel, int rows, Piece<T> to, bool adds) {
+void correlate(Rows<const T> left, const T* panel, int rows, Piece<T> to, bool adds,
+               Piece<const T>& ahead) {
   // So many rows of both factors stay in the first-level cache from band to band.
   constexpr int kMostRows = 64;
   const int parts = int(divide_up(rows, kMostRows));
@@ -166,14 +175,17 @@ void correlate(Rows<const T> left, const T* panel, int rows, Piece<T> to, bool a
       const T* right = panel + first * kPanel<T> + column;
       const Piece<T> group{to.first + column, to.stride, to.rows, to.columns - column};
       constexpr int kHeight = kRegisterRows<vectors>;
-      int done =
-          correlate_bands<kHeight, vectors>(starts, right, count, group, adds, 0);
+      int done = correlate_bands<kHeight, vectors>(starts, right, count, group, adds, 0,
+                                                   ahead);
       if constexpr (kHeight > 8) {
-        done = correlate_bands<8, vectors>(starts, right, count, group, adds, done);
+        done =
+            correlate_bands<8, vectors>(starts, right, count, group, adds, done, ahead);
       }
-      done = correlate_bands<4, vectors>(starts, right, count, group, adds, done);
-      done = correlate_bands<2, vectors>(starts, right, count, group, adds, done);
-      correlate_bands<1, vectors>(starts, right, count, group, adds, done);
+      done =
+          correlate_bands<4, vectors>(starts, right, count, group, adds, done, ahead);
+      done =
+          correlate_bands<2, vectors>(starts, right, count, group, adds, done, ahead);
+      correlate_bands<1, vectors>(starts, right, count, group, adds, done, ahead);
     });
   }
 }
