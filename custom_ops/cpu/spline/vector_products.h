@@ -111,6 +111,15 @@ void multiply(const T* panel, int rows, Piece<const T> weights, Rows<T> sums,
   });
 }
 
+template <int Height, int Vectors, typename T, typename Visit>
+[[gnu::always_inline]] inline void for_each_vector(T* row, int64_t stride,
+                                                   const Visit& visit) {
+  KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
+    if (r) row = opaque(row + stride);
+    KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) visit(row + v * kLanes<T>, r, v);
+  }
+}
+
 // Rows `first` to `first + Height` of `to`, and as many such bands as still fit.
 template <int Height, int Vectors, typename T>
 [[gnu::noinline]] int correlate_bands(const T* const* left, const T* panel, int rows,
@@ -120,10 +129,11 @@ template <int Height, int Vectors, typename T>
     T* band = to.first + first * to.stride;
     Vector<T> sums[Height][Vectors];
     KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
-      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-        sums[r][v] = Vector<T>{};
-        __builtin_prefetch(band + r * to.stride + v * kLanes<T>, 1, 2);
-      }
+      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
+    }
+    if (ahead.rows <= 0) {
+      for_each_vector<Height, Vectors>(
+          band, to.stride, [](T* at, int, int) { __builtin_prefetch(at, 1, 2); });
     }
     for (int64_t k = 0; k < rows;) {
       const int64_t end = ahead.rows > 0 ? std::min<int64_t>(rows, k + kRun) : rows;
@@ -136,21 +146,15 @@ template <int Height, int Vectors, typename T>
         right += kPanel<T>;
       } while (++k < end);
     }
+    const auto write = [&](T* at, int r, int v) { store(at, sums[r][v]); };
+    const auto add = [&](T* at, int r, int v) { store(at, load(at) + sums[r][v]); };
     if (to.columns >= Vectors * kLanes<T>) {
-      KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
-        KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-          T* at = band + r * to.stride + v * kLanes<T>;
-          store(at, adds ? load(at) + sums[r][v] : sums[r][v]);
-        }
-      }
+      adds ? for_each_vector<Height, Vectors>(band, to.stride, add)
+           : for_each_vector<Height, Vectors>(band, to.stride, write);
       continue;
     }
     T spilled[Height][Vectors * kLanes<T>];
-    KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
-      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-        store(spilled[r] + v * kLanes<T>, sums[r][v]);
-      }
-    }
+    for_each_vector<Height, Vectors>(spilled[0], Vectors * kLanes<T>, write);
     for (const T* row : spilled) {
       for (int c = 0; c < to.columns; ++c) band[c] = adds ? band[c] + row[c] : row[c];
       band += to.stride;
@@ -163,8 +167,9 @@ template <typename T>
 void correlate(Rows<const T> left, const T* panel, int rows, Piece<T> to, bool adds,
                Piece<const T>& ahead) {
   // So many rows of both factors stay in the first-level cache from band to band.
-  constexpr int kMostRows = 64;
-  const int parts = int(divide_up(rows, kMostRows));
+  constexpr int kMostRows = 128;
+  const int parts =
+      int(divide_up(rows, kMostRows / (2 * to.columns > kPanel<T> ? 2 : 1)));
   for (int part = 0; part < parts; ++part, adds = true) {
     const int first = rows * part / parts, count = rows * (part + 1) / parts - first;
     const T* starts[kMostRows];
