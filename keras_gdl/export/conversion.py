@@ -52,6 +52,7 @@ def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
             converted = optimizer.ConstFoldOptimizer().optimize(converted, 0)
             model = ir.from_proto(converted.make_model(""))
     _store_captures(model.graph, function.graph)
+    _unname_axes(model)
     for node in model.graph.all_nodes():
         if isinstance(meaning := meaning_of(node), OnnxNode):
             node.op_type = meaning.op_type
@@ -88,6 +89,16 @@ def _quietly() -> Iterator[None]:
         yield
     finally:
         logger.setLevel(level)
+
+
+def _unname_axes(model: ir.Model) -> None:
+    """tf2onnx numbers the unknown sizes. Two copies of a body would share the numbers,
+    and onnxruntime takes axes of one name to be equal."""
+    for graph in model.graphs():
+        for value in (*graph.inputs, *(x for node in graph for x in node.outputs)):
+            if value.shape is not None:
+                sizes = [x if isinstance(x, int) else None for x in value.shape]
+                value.shape = ir.Shape(sizes)
 
 
 def _store_captures(graph: ir.Graph, traced: tf.Graph) -> None:

@@ -30,10 +30,6 @@ def describe(model: ir.Model, signature: Signature, outputs: Sequence[str]) -> N
             graph.inputs.remove(value)
     for value, name in zip(graph.outputs, outputs, strict=True):
         value.name = name
-        if value.shape is not None:
-            value.shape = ir.Shape(
-                [x if isinstance(x, int) else None for x in value.shape]
-            )
     listed = [value.name for value in (*graph.inputs, *graph.outputs)]
     if len(set(listed)) < len(listed):
         raise ValueError(

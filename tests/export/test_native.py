@@ -92,6 +92,21 @@ def test_layers_on_one_geometry_share_a_plan_whatever_their_counts(tmp_path):
             served({**batch, "more": batch["more"][:5]})
 
 
+@pytest.mark.parametrize("native", [False, True])
+def test_one_body_serves_graphs_of_different_sizes(native, tmp_path):
+    graph = inputs = graph_inputs()
+    x = inputs["nodes"]
+    for _ in range(2):
+        clusters = layers.GraclusClusters()(x, graph["edges"])
+        x = layers.ClusterPooling()(x, clusters)
+        graph = layers.CoarseGraph()(clusters, graph["edges"])
+    model = keras.Model(inputs, {"x": x, "coarse": graph["edges"]})
+    served = exported(model, tmp_path, native=native)
+    assert b"unk__" not in served.path.read_bytes()
+    batch = batch_of(weighted_graph(np.random.default_rng(0), 200, 900))
+    assert_agree(served(batch), model(batch))
+
+
 def test_signals_on_a_fixed_graph(tmp_path):
     model, rng = fixed_grid(), np.random.default_rng(0)
     for served in both_ways(model, tmp_path):
