@@ -4,7 +4,7 @@ import functools
 import re
 import warnings
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import BinaryIO, Self
 
 import numpy as np
 
@@ -31,8 +31,9 @@ _SLASH, _SPACE = b"/ "
 
 def read(stream: BinaryIO) -> Contents:
     file = _File()
-    for lines in text.lines_of(_joined(text.blocks(stream))):
-        file.add(lines)
+    blocks = map(file.count, text.lines_of(_joined(text.blocks(stream))))
+    for part in text.in_threads(lambda block: _File().add(*block), blocks):
+        file.extend(part)
     return file.contents()
 
 
@@ -58,7 +59,7 @@ def _joined(blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 class _File:
-    """Collects each block's arrays."""
+    """The arrays of one block, or of all so far."""
 
     def __init__(self) -> None:
         none = np.empty(0, np.int64)
@@ -70,19 +71,34 @@ class _File:
         self.num_vertices = self.num_normals = 0
         self.unknown: str | None = None
 
-    def add(self, lines: text.Lines) -> None:
+    def count(
+        self, lines: text.Lines
+    ) -> tuple[text.Lines, dict[str, np.ndarray], np.ndarray]:
+        """The arguments of `add`. Only this step must take the blocks in order."""
         kinds = {word: lines.begin_with(word) for word in _GEOMETRY}
-        self._check_others(lines[~np.any(list(kinds.values()), axis=0)])
         # A negative index counts back from the latest vertex or normal.
         seen = np.cumsum([kinds["v"], kinds["vn"]], axis=1)
         seen += [[self.num_vertices], [self.num_normals]]
         self.num_vertices, self.num_normals = seen[:, -1].tolist()
+        return lines, kinds, seen
+
+    def add(
+        self, lines: text.Lines, kinds: dict[str, np.ndarray], seen: np.ndarray
+    ) -> Self:
+        self._check_others(lines[~np.any(list(kinds.values()), axis=0)])
         self._add_vertices(lines[kinds["v"]])
         if kinds["vn"].any():
             self.normals.append(lines[kinds["vn"]])
         for word in ("f", "fo", "l"):
             if kinds[word].any():
                 self._add_elements(word, lines[kinds[word]], seen[:, kinds[word]])
+        return self
+
+    def extend(self, later: "_File") -> None:
+        for name, parts in vars(later).items():
+            if isinstance(parts, list):
+                getattr(self, name).extend(parts)
+        self.unknown = self.unknown or later.unknown
 
     def contents(self) -> Contents:
         corners, sizes = np.concatenate(self.corners), np.concatenate(self.sizes)

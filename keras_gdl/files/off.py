@@ -16,17 +16,9 @@ def read(stream: BinaryIO) -> Contents:
     rows = text.Rows(stream)
     prefix, dimensions, num_vertices, num_faces, num_edges = _header(rows)
     contents = _vertices(rows, num_vertices, dimensions, prefix)
-    corners, sizes = [contents.corners], [contents.sizes]
-    for lines in rows.take(num_faces, "faces"):
-        values = lines.numbers()
-        firsts = np.cumsum(lines.widths) - lines.widths
-        size = integers("a face's size", values[firsts])
-        lines.refuse((size < 0) | (size >= lines.widths), "is cut short")
-        # A colour of up to four numbers may follow.
-        lines.refuse(lines.widths > size + 5, "holds more than a face and its colour")
-        corners.append(integers("a vertex's number", values[ranges(firsts + 1, size)]))
-        sizes.append(size)
-    contents.corners, contents.sizes = np.concatenate(corners), np.concatenate(sizes)
+    blocks = text.in_threads(_faces, rows.take(num_faces, "faces"))
+    parts = zip((contents.corners, contents.sizes), *blocks, strict=True)
+    contents.corners, contents.sizes = map(np.concatenate, parts)
     # Most writers only count the edges, but some list them.
     if num_edges and (rest := rows.peek()) and rest.widths[0] == 2:
         values, widths = rows.numbers(num_edges, "edges")
@@ -35,6 +27,17 @@ def read(stream: BinaryIO) -> Contents:
         contents.edges = integers("a vertex's number", values).reshape(-1, 2)
     rows.finish()
     return contents
+
+
+def _faces(lines: text.Lines) -> tuple[np.ndarray, np.ndarray]:
+    """Their corners and sizes."""
+    values = lines.numbers()
+    firsts = np.cumsum(lines.widths) - lines.widths
+    sizes = integers("a face's size", values[firsts])
+    lines.refuse((sizes < 0) | (sizes >= lines.widths), "is cut short")
+    # A colour of up to four numbers may follow.
+    lines.refuse(lines.widths > sizes + 5, "holds more than a face and its colour")
+    return integers("a vertex's number", values[ranges(firsts + 1, sizes)]), sizes
 
 
 def _header(rows: text.Rows) -> tuple[str, int, int, int, int]:

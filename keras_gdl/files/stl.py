@@ -47,27 +47,11 @@ def _binary(stream: BinaryIO, count: int, present: int) -> np.ndarray:
 def _text(stream: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
     points, loop_ends = [np.empty((0, 3))], [np.zeros(1, np.int64)]
     count, is_closed = 0, False
-    for lines in text.lines_of(text.blocks(stream)):
-        kinds = {word: lines.begin_with(word, any_case=True) for word in _KEYWORDS}
-        # A line that holds more than its own statement would hide a corner.
-        is_known = kinds["vertex"].copy()
-        is_known |= kinds["facet"] & (lines.widths <= 5)
-        is_known |= kinds["outer"] & (lines.widths <= 2)
-        is_known |= (kinds["endloop"] | kinds["endfacet"]) & (lines.widths == 1)
-        is_closed = False
-        for index in np.flatnonzero(~is_known).tolist():
-            line = "".join(lines.line(index).lower().split())
-            is_closed = index == len(lines) - 1 and line.startswith("endsolid")
-            is_name = line.startswith(("solid", "endsolid", "color"))
-            if not ((is_name and "endloop" not in line) or line in _KEYWORDS[3:]):
-                fault = "is cut short, or no statement of STL"
-                lines.refuse(np.arange(len(lines)) == index, fault)
-        vertices = lines[kinds["vertex"]]
-        vertices.refuse(vertices.widths != 4, "must have three numbers")
-        points.append(vertices.after("vertex").numbers().reshape(-1, 3))
-        loop_ends.append(count + np.cumsum(kinds["vertex"])[~kinds["vertex"]])
-        loop_ends[-1] = loop_ends[-1][np.diff(loop_ends[-1], prepend=-1) > 0]
-        count += len(vertices)
+    blocks = text.lines_of(text.blocks(stream))
+    for corners, ends, closes in text.in_threads(_parse, blocks):
+        points.append(corners)
+        loop_ends.append(count + ends)
+        count, is_closed = count + len(corners), closes
     if not is_closed:
         raise ValueError("it is truncated, or no STL file: `endsolid` is missing")
     sizes = np.diff(np.concatenate(loop_ends))
@@ -75,3 +59,26 @@ def _text(stream: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
     if (sizes < 3).any():
         raise ValueError(f"its facet {(sizes < 3).argmax()} has fewer than 3 corners")
     return np.concatenate(points), sizes
+
+
+def _parse(lines: text.Lines) -> tuple[np.ndarray, np.ndarray, bool]:
+    """The corners, how many precede each end of a loop, and if `endsolid` is last."""
+    kinds = {word: lines.begin_with(word, any_case=True) for word in _KEYWORDS}
+    # A line that holds more than its own statement would hide a corner.
+    is_known = kinds["vertex"].copy()
+    is_known |= kinds["facet"] & (lines.widths <= 5)
+    is_known |= kinds["outer"] & (lines.widths <= 2)
+    is_known |= (kinds["endloop"] | kinds["endfacet"]) & (lines.widths == 1)
+    is_closed = False
+    for index in np.flatnonzero(~is_known).tolist():
+        line = "".join(lines.line(index).lower().split())
+        is_closed = index == len(lines) - 1 and line.startswith("endsolid")
+        is_name = line.startswith(("solid", "endsolid", "color"))
+        if not ((is_name and "endloop" not in line) or line in _KEYWORDS[3:]):
+            fault = "is cut short, or no statement of STL"
+            lines.refuse(np.arange(len(lines)) == index, fault)
+    vertices = lines[kinds["vertex"]]
+    vertices.refuse(vertices.widths != 4, "must have three numbers")
+    ends = np.cumsum(kinds["vertex"])[~kinds["vertex"]]
+    corners = vertices.after("vertex").numbers().reshape(-1, 3)
+    return corners, ends[np.diff(ends, prepend=-1) > 0], is_closed

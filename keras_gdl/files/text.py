@@ -3,19 +3,25 @@
 A file is taken a block at a time, so its text is never in memory as a whole.
 """
 
+import collections
 import dataclasses
 import functools
 import io
 import re
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import BinaryIO, TypeVar
 
 import numpy as np
 
 from keras_gdl.files import numerals
 
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
 MAX_HEADER = 1 << 22
 _BLOCK = 1 << 20
+_THREADS = 3  # One more finds the lines, and can't feed more than these.
 _COMMENT = re.compile(rb"#[^\n]*")
 # How Microsoft's C library prints what isn't finite. The # starts no comment.
 _NOT_FINITE = re.compile(rb"1\.#(?:QNAN|SNAN|IND|INF)[0-9e+]*\b|nan\(\w*\)")
@@ -171,6 +177,19 @@ def lines_of(texts: Iterator[bytes], first_number: int = 1) -> Iterator[Lines]:
         first_number += len(bounds) - 1
 
 
+def in_threads(
+    function: Callable[[Part], Result], parts: Iterable[Part]
+) -> Iterator[Result]:
+    """As an executor's `map`, but only a few parts ahead of its results."""
+    with ThreadPoolExecutor(_THREADS) as threads:
+        running: collections.deque[Future[Result]] = collections.deque()
+        for part in parts:
+            running.append(threads.submit(function, part))
+            if len(running) > _THREADS:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
 class Rows:
     """Hands out a file's lines, as many at a time as its header says."""
 
@@ -195,9 +214,10 @@ class Rows:
     def numbers(self, count: int, what: str) -> tuple[np.ndarray, np.ndarray]:
         """The next lines' numbers end to end, and how many each line has."""
         values, widths = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
-        for lines in self.take(count, what):
-            values.append(lines.numbers())
-            widths.append(lines.widths)
+        parts = self.take(count, what)
+        for numbers, counts in in_threads(lambda x: (x.numbers(), x.widths), parts):
+            values.append(numbers)
+            widths.append(counts)
         return np.concatenate(values), np.concatenate(widths)
 
     def peek(self) -> Lines | None:
