@@ -70,9 +70,9 @@ def _run(index: int) -> None:
 
 def _serve() -> None:
     # The replies keep the pipe to themselves. What is printed goes to the errors.
-    replies = os.fdopen(os.dup(1), "wb")
+    requests, replies = os.fdopen(0, "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
-        function, arguments = pickle.load(sys.stdin.buffer)
+    while requests.peek(1):
+        function, arguments = pickle.load(requests)
         pickle.dump(function(*arguments), replies)
         replies.flush()

@@ -80,7 +80,7 @@ def compare_with(revision: str, workload: str) -> Rows:
     kinds = {"layer": steps.layer} | (
         {"stack": steps.stack} if workload in STACKS else {}
     )
-    row = {}
+    row: dict[str, Any] = {}
     with Commit(None) as ours, Commit(revision) as theirs:
         for kind, make in kinds.items():
             sides = {kind: ours, f"{kind} then": theirs}
