@@ -55,7 +55,7 @@ def run(name: str, case: Case, folder: Path) -> tuple[list[Any], list[Any]]:
     print(f"{name}...", file=sys.stderr)
     model, feed = case
     tensors = {key: tf.constant(x) for key, x in feed.items()}
-    field = {
+    field: dict[str, Callable[[], Any]] = {
         "TensorFlow": functools.partial(tf.function(model, autograph=False), tensors),
         "library": serve(folder / f"{name}.onnx", feed, library.for_onnxruntime()),
         "functions": serve(folder / f"{name}.onnx", feed),

@@ -96,8 +96,8 @@ def _spline(spline: Spline, aggregation: str) -> dict[str, Any]:
     }
 
 
-NODES: dict[Callable[..., Any], Callable[..., Node]] = {
-    inspect.unwrap(function): node
+NODES: dict[Callable[..., Any], Any] = {
+    inspect.unwrap(function): node  # type: ignore[arg-type]
     for function, node in [
         (plan.make, spline_plan),
         (convolution.convolve, spline_conv),

@@ -24,15 +24,16 @@ from keras_gdl.ops.spline import dispatch
 
 # For the functions that no library knows, until they are inlined.
 _PASSING = "keras_gdl.passing"
-_COORDINATES = [
-    *map(inspect.unwrap, (coordinates.edge_coordinates, coordinates.degree))
-]
+_COORDINATES = (
+    inspect.unwrap(coordinates.edge_coordinates),
+    inspect.unwrap(coordinates.degree),
+)
 
 
 def lower(model: ir.Model, native: bool) -> None:
     """Leaves standard operators alone or, if `native`, our domain's functions too."""
     writer = _Writer(model, native)
-    convolutions = collections.defaultdict(list)
+    convolutions: dict[Any, list[ir.Node]] = collections.defaultdict(list)
     # From the outputs back, so that it is known which results are used.
     for node in reversed(list(model.graph.all_nodes())):
         if not isinstance(call := meaning_of(node), Call):
@@ -56,7 +57,8 @@ def lower(model: ir.Model, native: bool) -> None:
 
 def _evaluate(call: Call, node: ir.Node) -> ir.Value:
     """A fixed graph's coordinates as a constant, which the library plans only once."""
-    arrays = [tf.constant(value.const_value.numpy()) for value in node.inputs]
+    inputs: Sequence[Any] = node.inputs
+    arrays = [tf.constant(value.const_value.numpy()) for value in inputs]
     result = call.function(*call.arguments_with(arrays)).numpy()
     node.prepend(constant := ir.node("Constant", [], {"value": ir.tensor(result)}))
     return constant.outputs[0]
@@ -64,7 +66,7 @@ def _evaluate(call: Call, node: ir.Node) -> ir.Value:
 
 def _is_fixed(call: Call, node: ir.Node) -> bool:
     return call.function in _COORDINATES and all(
-        x.is_initializer() for x in node.inputs
+        x and x.is_initializer() for x in node.inputs
     )
 
 
@@ -106,6 +108,7 @@ def _replace(placeholder: ir.Node, results: Sequence[ir.Value]) -> None:
         new.dtype = ir.DataType.from_numpy(np.dtype(spec.dtype.as_numpy_dtype))
         new.shape, new.name = ir.Shape(spec.shape.as_list()), old.name
         old.replace_all_uses_with(new, replace_graph_outputs=True)
+    assert placeholder.graph is not None
     placeholder.graph.remove(placeholder, safe=True)
 
 
