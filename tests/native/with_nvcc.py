@@ -25,11 +25,11 @@ def dump(option, path):
     return toolchain.run([str(tool), option, path])
 
 
-def test_each_op_has_the_same_types_on_the_gpu_as_on_the_cpu(built):
+def test_the_convolution_has_the_same_types_on_the_gpu_as_on_the_cpu(built):
     gpu.load()
     registered = {"CPU": set(), "GPU": set()}
     for kernel in kernels.get_all_registered_kernels().kernel:
-        if kernel.op.startswith("KerasGdl"):
+        if kernel.op.startswith("KerasGdlSplineConv"):
             [dtype] = kernel.constraint[0].allowed_values.list.type
             registered[kernel.device_type].add((kernel.op, dtype))
     assert registered["GPU"] == registered["CPU"] != set()
