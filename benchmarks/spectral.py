@@ -104,7 +104,7 @@ def batch() -> None:
 
 def surface() -> None:
     graph = gdl.Graph.from_mesh(*workloads.terrain(100_000))
-    points = np.array(graph.positions, np.float64)
+    points = np.pad(np.array(graph.positions, np.float64), [(0, 0), (0, 1)])
     start = time.perf_counter()
     values = gdl.surface_spectrum(graph, modes=100).values
     middle = time.perf_counter()
