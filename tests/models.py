@@ -87,6 +87,31 @@ def nested_dense():
     return keras.Model(outer, {"nodes_out": x, "dense_out": dense, "mask_out": mask})
 
 
+def point_levels():
+    graph = graph_inputs()
+    fine, ids = graph["positions"], graph["graph_ids"]
+    clusters = layers.FarthestPointClusters(0.3)(fine, ids)
+    # Unlike a mean, a maximum is the same in every runtime, and so are its neighbours.
+    coarse = layers.ClusterPooling("max")(fine, clusters)
+    coarse_ids = layers.CoarseGraph()(clusters, graph["edges"], graph_ids=ids)[
+        "graph_ids"
+    ]
+    down = layers.NearestEdges(5, radius=2.0)(fine, ids, coarse, coarse_ids)
+    pseudo = layers.Cartesian()(fine, down, ids, coarse, coarse_ids)
+    x = layers.GraphNormalization()(graph["nodes"], graph["graph_sizes"])
+    x = conv()(x, down, pseudo, targets=coarse)
+    x = layers.Interpolation()(x, coarse, fine, coarse_ids, ids)
+    return keras.Model(graph, {"nodes_out": x})
+
+
+def mesh_sides():
+    positions = keras.Input((3,), name="positions")
+    faces = keras.Input((3,), dtype="int64", name="faces")
+    edges = layers.MeshEdges()(faces)
+    x = conv()(positions, edges, layers.Cartesian()(positions, edges))
+    return keras.Model({"positions": positions, "faces": faces}, x)
+
+
 def fixed_grid():
     """Takes `[B, 12, 2]` signals."""
     graph = gdl.Graph.from_grid((3, 4), sigma=1.0)

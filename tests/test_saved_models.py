@@ -68,9 +68,11 @@ def add_fixtures():
         *(gdl.Graph.from_points(p, 3, None, True, 1.0, nodes=np.sin(p)) for p in points)
     )
     arrays["signals"] = rng.normal(size=(2, 12, 2)).astype("float32")
+    arrays["faces"] = np.arange(12).reshape(4, 3)
     (folder := SAVED / gdl.__version__).mkdir(parents=True, exist_ok=True)
     spectral = models.fixed_grid, models.fixed_surface, models.own_spectra, any_spectrum
-    for build in (*models.ON_BATCHES.values(), *spectral):
+    geometric = models.point_levels, models.mesh_sides
+    for build in (*models.ON_BATCHES.values(), *spectral, *geometric):
         if any(SAVED.glob(f"*/{build.__name__}.keras")):
             continue
         model = build()

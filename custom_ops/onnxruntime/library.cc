@@ -4,6 +4,7 @@
 
 #include "custom_ops/cpu/graph/inputs.h"
 #include "custom_ops/cpu/graph/operations.h"
+#include "custom_ops/cpu/graph/searches.h"
 #include "custom_ops/onnxruntime/spline_conv.h"
 
 namespace keras_gdl::ort {
@@ -52,6 +53,8 @@ std::vector<Function> list_functions() {
                                  {"bias", f32, optional}};
   for (const Type& type : plan)
     convolution.push_back({&type == &plan[0] ? "plan" : "", type, optional});
+  const std::vector<Input> search{
+      positions, ids, {"targets", f32, optional}, {"target_ids", i64, optional}};
   return {
       {"SplinePlan",
        spline_plan,
@@ -64,6 +67,11 @@ std::vector<Function> list_functions() {
       {"VoxelClusters",
        graph::voxel_clusters,
        {{positions, {"size", f64}, {"origin", f64, optional}, ids}, {i64}}},
+      {"NearestEdges", graph::nearest_edges, {search, {i64}}},
+      {"NearestSources", graph::nearest_sources, {search, {i64}}},
+      {"FarthestPointClusters",
+       graph::farthest_point_clusters,
+       {{positions, ids}, {i64}}},
       {"CoarseEdges", graph::coarse_edges, {{clusters, edges, weights}, {i64, f32}}},
       {"CoarseGraphIds",
        graph::coarse_graph_ids,

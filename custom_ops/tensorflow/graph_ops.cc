@@ -1,9 +1,10 @@
-// The operations of cpu/graph/operations.h as TensorFlow ops, for the CPU.
+// The operations of cpu/graph/ as TensorFlow ops, for the CPU.
 //
 // An optional input is a list of no tensors or one.
 
 #include "absl/strings/numbers.h"
 #include "custom_ops/cpu/graph/operations.h"
+#include "custom_ops/cpu/graph/searches.h"
 #include "custom_ops/tensorflow/adapter.h"
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op.h"
@@ -166,6 +167,52 @@ KERAS_GDL_OP("KerasGdlVoxelClusters", voxel_clusters)
     .Attr("T: {float, double}")
     .Attr("origins: int >= 0")
     .Attr("ids: int >= 0")
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(0, context->Vector(size_of(context, 0, 0)));
+      return absl::OkStatus();
+    });
+
+KERAS_GDL_OP("KerasGdlNearestEdges", nearest_edges)
+    .Input("positions: T")
+    .Input("graph_ids: ids * int64")
+    .Input("targets: others")
+    .Input("target_ids: other_ids * int64")
+    .Output("edges: int64")
+    .Attr("T: {float, double}")
+    .Attr("ids: int >= 0")
+    .Attr("others: list({float, double}) >= 0")
+    .Attr("other_ids: int >= 0")
+    .Attr("k: int")
+    .Attr("squared_radius: string")
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(0, context->Matrix(context->UnknownDim(), 2));
+      return absl::OkStatus();
+    });
+
+KERAS_GDL_OP("KerasGdlNearestSources", nearest_sources)
+    .Input("positions: T")
+    .Input("graph_ids: ids * int64")
+    .Input("targets: others")
+    .Input("target_ids: other_ids * int64")
+    .Output("sources: int64")
+    .Attr("T: {float, double}")
+    .Attr("ids: int >= 0")
+    .Attr("others: list({float, double}) >= 0")
+    .Attr("other_ids: int >= 0")
+    .Attr("k: int")
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(0, context->UnknownShapeOfRank(2));
+      return absl::OkStatus();
+    });
+
+KERAS_GDL_OP("KerasGdlFarthestPointClusters", farthest_point_clusters)
+    .Input("positions: T")
+    .Input("graph_ids: ids * int64")
+    .Output("clusters: int64")
+    .Attr("T: {float, double}")
+    .Attr("ids: int >= 0")
+    .Attr("numerator: int")
+    .Attr("denominator: int")
     .SetShapeFn([](InferenceContext* context) {
       context->set_output(0, context->Vector(size_of(context, 0, 0)));
       return absl::OkStatus();

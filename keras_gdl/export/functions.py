@@ -10,8 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from keras_gdl.export.forms.spline import convolution, plan
-from keras_gdl.ops.geometry import coordinates
-from keras_gdl.ops.pooling import coarse_graph, graclus, pooling, voxels
+from keras_gdl.ops.geometry import coordinates, neighbours
+from keras_gdl.ops.geometry.points import Points
+from keras_gdl.ops.pooling import (
+    coarse_graph,
+    farthest_points,
+    graclus,
+    pooling,
+    voxels,
+)
 from keras_gdl.ops.spectral import propagation
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.spline.problem import Problem
@@ -75,6 +82,22 @@ def voxel_clusters(positions: Any, graph_ids: Any, size: Any, origin: Any) -> No
     return Node("VoxelClusters", [positions, size, origin, graph_ids], {})
 
 
+def nearest_edges(points: Points, k: int, squared_radius: float) -> Node:
+    attributes = {"k": k, "squared_radius": squared_radius}
+    return Node("NearestEdges", list(points), attributes)
+
+
+def nearest_sources(points: Points, k: int) -> Node:
+    return Node("NearestSources", list(points), {"k": k})
+
+
+def farthest_point_clusters(
+    positions: Any, graph_ids: Any, numerator: int, denominator: int
+) -> Node:
+    attributes = {"numerator": numerator, "denominator": denominator}
+    return Node("FarthestPointClusters", [positions, graph_ids], attributes)
+
+
 def cluster_pooling(x: Any, clusters: Any, aggregation: str, count: Any) -> Node:
     return Node("ClusterPooling", [x, clusters], {"aggregation": aggregation})
 
@@ -105,6 +128,9 @@ NODES: dict[Callable[..., Any], Any] = {
         (coordinates.degree, degree_coordinates),
         (graclus.clusters, graclus_clusters),
         (voxels.clusters, voxel_clusters),
+        (neighbours.nearest_edges, nearest_edges),
+        (neighbours.nearest_sources, nearest_sources),
+        (farthest_points.clusters, farthest_point_clusters),
         (coarse_graph.coarse_edges, _without_attributes("CoarseEdges")),
         (coarse_graph.coarse_graph_ids, _without_attributes("CoarseGraphIds")),
         (coarse_graph.coarse_graph_sizes, _without_attributes("CoarseGraphSizes")),

@@ -7,13 +7,18 @@ from keras_gdl.layers.cluster_unpooling import ClusterUnpooling
 from keras_gdl.layers.coarse_graph import CoarseGraph
 from keras_gdl.layers.degree_coordinates import DegreeCoordinates
 from keras_gdl.layers.distance import Distance
+from keras_gdl.layers.farthest_point_clusters import FarthestPointClusters
 from keras_gdl.layers.fixed_graph import FixedGraph
 from keras_gdl.layers.fixed_spectrum import FixedSpectrum
 from keras_gdl.layers.global_graph_pooling import GlobalGraphPooling
 from keras_gdl.layers.graclus_clusters import GraclusClusters
+from keras_gdl.layers.graph_normalization import GraphNormalization
 from keras_gdl.layers.heat_diffusion import HeatDiffusion
+from keras_gdl.layers.interpolation import Interpolation
 from keras_gdl.layers.laplacian_spectrum import LaplacianSpectrum
 from keras_gdl.layers.locally_connected import LocallyConnected
+from keras_gdl.layers.mesh_edges import MeshEdges
+from keras_gdl.layers.nearest_edges import NearestEdges
 from keras_gdl.layers.polar import Polar
 from keras_gdl.layers.spectral_conv import SpectralConv
 from keras_gdl.layers.spherical import Spherical
@@ -29,13 +34,18 @@ __all__ = [
     "CoarseGraph",
     "DegreeCoordinates",
     "Distance",
+    "FarthestPointClusters",
     "FixedGraph",
     "FixedSpectrum",
     "GlobalGraphPooling",
     "GraclusClusters",
+    "GraphNormalization",
     "HeatDiffusion",
+    "Interpolation",
     "LaplacianSpectrum",
     "LocallyConnected",
+    "MeshEdges",
+    "NearestEdges",
     "Polar",
     "SpectralConv",
     "Spherical",

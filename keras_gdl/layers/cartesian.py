@@ -18,6 +18,8 @@ class Cartesian(EdgeCoordinates):
         positions: `[N, P]` coordinates.
         edges: `[E, 2]` rows of `(source, target)`.
         graph_ids: Optional `[N]` graph of each node.
+        targets: Optional `[M, P]` coordinates, which column 1 of `edges` then indexes.
+        target_ids: Optional `[M]` graph of each target.
 
     Returns:
         `[E, P]` values, in `[0, 1]` unless an offset exceeds a fixed `scale`.

@@ -7,7 +7,8 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice, check_positive
 from keras_gdl.layers.base import GraphLayer
 from keras_gdl.ops import tensors
-from keras_gdl.ops.geometry.coordinates import Options, edge_coordinates
+from keras_gdl.ops.geometry.coordinates import Options, as_one_graph, edge_coordinates
+from keras_gdl.ops.geometry.points import as_points
 
 
 class EdgeCoordinates(GraphLayer):
@@ -26,12 +27,28 @@ class EdgeCoordinates(GraphLayer):
         )
         self.flip = flip
 
-    def call(self, positions: Any, edges: Any, graph_ids: Any = None) -> tf.Tensor:
-        positions = tensors.as_positions(positions, self.wide_dtype, self._columns)
-        count = tensors.size_of(positions)
-        graph_ids = tensors.as_node_indices("graph_ids", graph_ids, count)
-        options = Options(self._kind, self.scale, bool(self.flip), self.wide_dtype)
-        return edge_coordinates(positions, tensors.as_edges(edges), graph_ids, options)
+    def call(
+        self,
+        positions: Any,
+        edges: Any,
+        graph_ids: Any = None,
+        targets: Any = None,
+        target_ids: Any = None,
+    ) -> tf.Tensor:
+        dtype, edges = self.wide_dtype, tensors.as_edges(edges)
+        points = as_points(
+            positions, graph_ids, targets, target_ids, dtype, self._columns
+        )
+        options = Options(self._kind, self.scale, bool(self.flip), dtype)
+        if targets is None:
+            return edge_coordinates(points.positions, edges, points.graph_ids, options)
+        if self.scale == "graph" and graph_ids is not None and target_ids is None:
+            raise ValueError(
+                'With `targets`, scale="graph" needs `target_ids` to tell the graphs '
+                "apart. Received: only `graph_ids`."
+            )
+        joined, edges, ids = as_one_graph(points._replace(graph_ids=None), edges)
+        return edge_coordinates(joined, edges, ids, options)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("scale", "flip")

@@ -18,6 +18,8 @@ class Polar(EdgeCoordinates):
         positions: `[N, 2]` coordinates.
         edges: `[E, 2]` rows of `(source, target)`.
         graph_ids: Optional `[N]` graph of each node.
+        targets: Optional `[M, 2]` coordinates, which column 1 of `edges` then indexes.
+        target_ids: Optional `[M]` graph of each target.
 
     Returns:
         `[E, 2]` values, which are 0 for coincident points.

@@ -19,6 +19,8 @@ class Spherical(EdgeCoordinates):
         positions: `[N, 3]` coordinates.
         edges: `[E, 2]` rows of `(source, target)`.
         graph_ids: Optional `[N]` graph of each node.
+        targets: Optional `[M, 3]` coordinates, which column 1 of `edges` then indexes.
+        target_ids: Optional `[M]` graph of each target.
 
     Returns:
         `[E, 3]` values, which are 0 for coincident points.

@@ -1,6 +1,7 @@
 """Gives the operations around the convolution their CPU kernels, where they run."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from types import ModuleType
 
 import tensorflow as tf
@@ -15,15 +16,23 @@ def graph_ops() -> ModuleType | None:
 
     Only `SplineConv` warns of that, as it alone loses much.
     """
-    if dispatch.mode() == "portable" or tracing.for_xla() or tracing.for_export():
-        return None
     # Stock ops keep the data on the GPU.
-    if gpu.devices():
+    return search_ops() if _may_be_native() and not gpu.devices() else None
+
+
+def search_ops() -> ModuleType | None:
+    """The same ops, even beside a GPU: in stock ops a search takes quadratic time."""
+    if not _may_be_native():
         return None
     cause = dispatch.obstacle()
     if cause and dispatch.mode() == "native":
         raise RuntimeError(f"KERAS_GDL_KERNELS=native, but the op can't run. {cause}")
     return None if cause else library.load()
+
+
+def on_cpu() -> AbstractContextManager[None]:
+    """The scope for one of `search_ops`, whatever device the model is on."""
+    return tf.device("/CPU:0")
 
 
 def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
@@ -39,3 +48,8 @@ def pull_back(
         tape.watch(x)
         result = portable(x)
     return tape.gradient(result, x, upstream)
+
+
+def _may_be_native() -> bool:
+    is_portable = dispatch.mode() == "portable"
+    return not (is_portable or tracing.for_xla() or tracing.for_export())

@@ -27,12 +27,14 @@ def as_floats(values: Any, dtype: Any) -> tf.Tensor:
     return tf.cast(tf.convert_to_tensor(values, dtype_hint=dtype), dtype)
 
 
-def as_positions(positions: Any, dtype: tf.DType, columns: int | None) -> tf.Tensor:
+def as_positions(
+    positions: Any, dtype: tf.DType, columns: int | None, name: str = "positions"
+) -> tf.Tensor:
     """`positions` in `dtype`, or in float64 if they are, as they may be far from 0."""
     positions = tf.convert_to_tensor(positions, dtype_hint=dtype)
     if positions.shape.rank != 2 or columns not in (None, positions.shape[1]):
         raise ValueError(
-            f"`positions` must have shape [num_nodes, {columns or 'dimensions'}]. "
+            f"`{name}` must have shape [num_nodes, {columns or 'dimensions'}]. "
             f"Received: shape {positions.shape}."
         )
     return positions if positions.dtype == tf.float64 else tf.cast(positions, dtype)
@@ -62,11 +64,11 @@ def as_node_indices(name: str, indices: Any, num_nodes: Size) -> tf.Tensor | Non
     return indices
 
 
-def as_graph_ids(graph_ids: Any, num_nodes: Size) -> tf.Tensor:
-    graph_ids = as_indices("graph_ids", graph_ids)
-    graph_ids = check_rows("graph_ids", graph_ids, num_nodes, "node")
+def as_graph_ids(graph_ids: Any, num_nodes: Size, name: str = "graph_ids") -> tf.Tensor:
+    graph_ids = as_indices(name, graph_ids)
+    graph_ids = check_rows(name, graph_ids, num_nodes, "node")
     # Arrays have a row for each graph, and graphs without nodes are few.
-    return check_range("graph_ids", graph_ids, num_nodes + MAX_UNUSED)
+    return check_range(name, graph_ids, num_nodes + MAX_UNUSED)
 
 
 def is_sorted(values: tf.Tensor) -> tf.Tensor:

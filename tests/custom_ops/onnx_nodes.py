@@ -74,6 +74,8 @@ def cases(seed, count=30):
     }
     spline = {"kernel_size": [4, 3], "degree": 1 + seed // 3, "closed": [0, 1]}
     activation = ["linear", "relu", "elu"][seed // 2 % 3]
+    points = {"positions": floats(count, 2 + seed % 2), "graph_ids": sometimes(ids)}
+    others = {"targets": floats(count, 2 + seed % 2), "target_ids": points["graph_ids"]}
     return [
         Case(
             "SplineConv", convolution, {**spline, **pooling, "activation": activation}
@@ -114,6 +116,16 @@ def cases(seed, count=30):
             {"clusters": clusters, "edges": edges, "edge_weights": sometimes(weights)},
             {},
             (I64, F32),
+        ),
+        Case(
+            "NearestEdges",
+            points | (others if seed % 2 else {}),
+            {"k": 4, "squared_radius": [np.inf, 0.1][seed // 2 % 2]},
+            (I64,),
+        ),
+        Case("NearestSources", points | others, {"k": 3}, (I64,)),
+        Case(
+            "FarthestPointClusters", points, {"numerator": 1, "denominator": 3}, (I64,)
         ),
         Case("CoarseGraphIds", {"clusters": clusters, "graph_ids": ids}, {}, (I64,)),
         Case(

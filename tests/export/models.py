@@ -1,4 +1,4 @@
-"""The models on batches of graphs, with one for the layers that the others lack."""
+"""The models on batches of graphs, with some for the layers that the others lack."""
 
 import keras
 from numpy.testing import assert_allclose
@@ -25,4 +25,11 @@ def chebyshev():
     return keras.Model(graph, {"nodes_out": x, "edges_out": degrees})
 
 
-ON_BATCHES = {**models.ON_BATCHES, "chebyshev": chebyshev}
+def point_levels():
+    """With an output that reads `edges`, like all the others."""
+    model = models.point_levels()
+    lengths = layers.Distance()(model.input["positions"], model.input["edges"])
+    return keras.Model(model.input, {**model.output, "edges_out": lengths})
+
+
+ON_BATCHES = {**models.ON_BATCHES, "chebyshev": chebyshev, "point_levels": point_levels}

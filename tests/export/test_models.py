@@ -45,8 +45,11 @@ def test_models_agree_with_keras(deployed, sizes):
 
 def test_a_node_of_degree_50_000(deployed):
     model, onnx_model = deployed
-    graph = weighted_graph(np.random.default_rng(0), 50_001, 50_000)
-    star = np.stack([np.arange(1, 50_001), np.zeros(50_000, int)], 1)
+    # A flat file's searches take quadratic time, and read no edges.
+    searches = any(isinstance(x, layers.NearestEdges) for x in model.layers)
+    count = 500 if searches else 50_000
+    graph = weighted_graph(np.random.default_rng(0), count + 1, 50_000)
+    star = np.stack([1 + np.arange(50_000) % count, np.zeros(50_000, int)], 1)
     batch = batch_of(graph.replace(edges=star))
     assert_agree(onnx_model(batch), model(batch))
 

@@ -14,6 +14,7 @@ import tensorflow as tf
 
 from keras_gdl.export.forms.primitives import cut, scatter, sort
 from keras_gdl.ops import segments
+from keras_gdl.ops.chunks import divide_up
 from keras_gdl.ops.tensors import Size, size_of
 
 
@@ -92,9 +93,3 @@ def with_padding(values: tf.Tensor, padding: Size = 0) -> tf.Tensor:
     if values.shape.rank == 1:
         return tf.concat([values, tf.reshape(tf.cast(padding, values.dtype), [1])], 0)
     return tf.pad(values, [[0, 1]] + [[0, 0]] * (values.shape.rank - 1))
-
-
-def divide_up(values: Size, divisor: Size) -> tf.Tensor:
-    """For values that aren't negative, which spares the correction of `//`."""
-    dividends = tf.cast(values, tf.int64) + (divisor - 1)
-    return tf.truncatediv(dividends, tf.cast(divisor, tf.int64))

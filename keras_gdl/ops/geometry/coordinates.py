@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_gdl.ops import kernels, segments, tensors, tracing
+from keras_gdl.ops.geometry.points import Points
 
 
 class Options(NamedTuple):
@@ -34,6 +35,22 @@ def edge_coordinates(
             flip=int(options.flip),
         )
     return _portable(positions, edges, graph_ids, options)
+
+
+@tracing.replaceable
+def as_one_graph(
+    points: Points, edges: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor | None]:
+    """The positions, edges and graph ids of the sources followed by the targets."""
+    sources, _, targets, target_ids = points
+    count, rows = (tf.cast(tensors.size_of(x), tf.int64) for x in (sources, targets))
+    edges = tensors.check_edges(edges, count, rows) + tf.stack([0 * count, count])
+    ids = None
+    if target_ids is not None:
+        # An edge counts for its target's graph, so the sources' graphs don't matter.
+        target_ids = tensors.as_graph_ids(target_ids, rows, "target_ids")
+        ids = tf.concat([tf.zeros([count], tf.int64), target_ids], 0)
+    return tf.concat([sources, targets], 0), edges, ids
 
 
 def _portable(

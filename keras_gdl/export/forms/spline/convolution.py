@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
-from keras_gdl.export.forms.chunks import in_chunks
 from keras_gdl.export.forms.rows import Table
 from keras_gdl.export.forms.segments import row_max, table_max
 from keras_gdl.export.forms.spline.plan import BLOCK, Plan
+from keras_gdl.ops.chunks import in_chunks
 from keras_gdl.ops.spline import basis, portable
 from keras_gdl.ops.spline.problem import Problem
 from keras_gdl.ops.tensors import check_edges, size_of

@@ -1,10 +1,9 @@
-"""Works through many rows in an ONNX Loop, to bound the scratch memory."""
+"""Works through many rows in a loop that ONNX has too, to bound the scratch memory."""
 
 from collections.abc import Callable
 
 import tensorflow as tf
 
-from keras_gdl.export.forms.rows import divide_up
 from keras_gdl.ops.tensors import Size, size_of
 
 # Values in a chunk's largest tensor: few enough to stay in the processor's cache.
@@ -35,3 +34,9 @@ def in_chunks(
     start = (0, tf.TensorArray(dtype, turns))
     results = tf.while_loop(lambda index, _: index < turns, turn, start)[1].stack()
     return tf.reshape(results, [size_of(rows), size_of(results, 2)])
+
+
+def divide_up(values: Size, divisor: Size) -> tf.Tensor:
+    """For values that aren't negative, which spares the correction of `//`."""
+    dividends = tf.cast(values, tf.int64) + (divisor - 1)
+    return tf.truncatediv(dividends, tf.cast(divisor, tf.int64))

@@ -1,0 +1,232 @@
+// The nearest sources of each target. Threads own runs of targets that lie close
+// together, and so visit the same cells.
+
+#include <cmath>
+#include <limits>
+
+#include "custom_ops/cpu/graph/forest.h"
+#include "custom_ops/cpu/graph/ranges.h"
+#include "custom_ops/cpu/graph/searches.h"
+
+namespace keras_gdl::graph {
+namespace {
+
+// Targets in a job.
+constexpr int64_t kRun = 256;
+// Also in keras_gdl/ops/geometry/neighbours.py.
+constexpr int64_t kMaxTableWidth = 256;
+
+struct Options {
+  int64_t k;
+  double squared_radius;
+};
+
+// Finds the sources of one target after another.
+template <typename T, typename Count>
+class Search {
+ public:
+  Search(const Forest<T>& forest, Count axes, int64_t k, T squared_radius)
+      : forest_(forest),
+        axes_(axes),
+        k_(k),
+        limit_(key_of(squared_radius, kMaxCount)),
+        keys_(k + 2) {}
+
+  // Appends the nearest points of a tree, but for the one whose index is `skipped`.
+  void find(int32_t root, const T* point, int32_t skipped,
+            std::vector<int32_t>& found) {
+    point_ = point;
+    skipped_ = skipped;
+    count_ = 0;
+    worst_ = limit_;
+    visit(forest_[root]);
+    for (int64_t rank = 1; rank <= count_; ++rank)
+      found.push_back(int32_t(keys_[rank]));
+  }
+
+ private:
+  using Cell = typename Forest<T>::Cell;
+  // The bits of a squared distance above those of an index: it orders by both.
+  using Key = std::conditional_t<sizeof(T) == 4, uint64_t, __uint128_t>;
+  static constexpr int kShift = 8 * sizeof(T);
+
+  static Key key_of(T square, int32_t index) {
+    return Key(load<Bits<T>>(&square)) << kShift | uint32_t(index);
+  }
+
+  void visit(const Cell& cell) {
+    if (!cell.child) return scan(cell);
+    const Lanes<T, 2> squares = forest_.to_children(cell, point_, axes_);
+    const Cell* children = &forest_[cell.child];
+    // With its lowest index in the key, a cell of ties is passed over as a whole.
+    const Key keys[] = {key_of(squares[0], children[0].lowest),
+                        key_of(squares[1], children[1].lowest)};
+    const int nearer = keys[1] < keys[0];
+    if (keys[nearer] < worst_) visit(children[nearer]);
+    if (keys[1 - nearer] < worst_) visit(children[1 - nearer]);
+  }
+
+  void scan(const Cell& leaf) {
+    T squares[Forest<T>::kLeafSize];
+    Key candidates[Forest<T>::kLeafSize];
+    forest_.to_points(leaf, point_, axes_, squares);
+    // Sifting without branches leaves fewer that can't be predicted.
+    int count = 0;
+    for (int place = 0; place < leaf.size(); ++place) {
+      const int32_t index = forest_.index(leaf.begin + place);
+      const Key key = candidates[count] = key_of(squares[place], index);
+      count += (key < worst_) & (index != skipped_);
+    }
+    for (int place = 0; place < count; ++place) insert(candidates[place]);
+  }
+
+  void insert(Key key) {
+    Key* place = keys_.data() + count_;
+    for (; *place > key; --place) place[1] = *place;
+    place[1] = key;
+    count_ = std::min(count_ + 1, k_);
+    if (count_ == k_) worst_ = keys_[k_];
+  }
+
+  const Forest<T>& forest_;
+  const Count axes_;
+  const int64_t k_;
+  const Key limit_;
+  // A zero that ends every insertion, the best keys in order, and one that drops out.
+  std::vector<Key> keys_;
+  const T* point_ = nullptr;
+  int32_t skipped_ = -1;
+  int64_t count_ = 0;
+  Key worst_ = 0;
+};
+
+// The sources of all targets, as the jobs left them.
+struct Found {
+  explicit Found(int64_t targets)
+      : order(targets), counts(targets), runs((targets + kRun - 1) / kRun) {}
+
+  int64_t targets() const { return int64_t(order.size()); }
+
+  // Calls `write(target, its sources)` for each target.
+  template <typename Write>
+  void hand_out(const cpu::Threads& threads, int64_t cost, const Write& write) const {
+    for_ranges(threads, int64_t(runs.size()), cost, [&](int64_t begin, int64_t end) {
+      for (int64_t run = begin; run < end; ++run) {
+        const int32_t* sources = runs[run].data();
+        const int64_t last = std::min(targets(), (run + 1) * kRun);
+        for (int64_t slot = run * kRun; slot < last; ++slot) {
+          const int32_t target = order[slot];
+          write(target, Span<int32_t>{sources, counts[target]});
+          sources += counts[target];
+        }
+      }
+    });
+  }
+
+  std::vector<int32_t> order, counts;
+  std::vector<std::vector<int32_t>> runs;
+};
+
+template <typename T>
+Found search_as(const Call& call, const Options& options) {
+  const bool has_targets = call.find("targets").has_value();
+  require(call.find("target_ids").has_value() ==
+              (has_targets && call.find("graph_ids").has_value()),
+          "`target_ids` must be given if both `targets` and `graph_ids` are, and only "
+          "then.");
+  const Points<T> sources = read_points<T>(call, "positions", "graph_ids", -1);
+  const Points<T> targets =
+      has_targets ? read_points<T>(call, "targets", "target_ids", sources.axes)
+                  : sources;
+  const Forest<T> forest(sources, call.threads());
+  // The targets' own trees serve only to order them.
+  std::optional<Forest<T>> of_targets;
+  if (has_targets) of_targets.emplace(targets, call.threads());
+  const Forest<T>& queries = has_targets ? *of_targets : forest;
+
+  const int64_t k = std::min(options.k, sources.count);
+  const bool has_radius = !std::isinf(options.squared_radius);
+  int64_t certain = 0;
+  for (int64_t target = 0; target < targets.count && !has_radius; ++target) {
+    const int32_t root = forest.root(targets.graphs[target]);
+    if (root >= 0) certain += std::min<int64_t>(k, forest[root].size() - !has_targets);
+  }
+  checked_count(certain, "edges");
+
+  Found found(targets.count);
+  with_three_axes_known(sources.axes, [&](auto axes) {
+    cpu::run_jobs(call.threads(), int64_t(found.runs.size()), [&] {
+      return [&, point = std::vector<T>(axes),
+              search = Search<T, decltype(axes)>(
+                  forest, axes, k, T(options.squared_radius))](int64_t run) mutable {
+        std::vector<int32_t> list;
+        list.reserve(certain / targets.count * kRun);
+        const int64_t last = std::min(targets.count, (run + 1) * kRun);
+        for (int64_t slot = run * kRun; slot < last; ++slot) {
+          const int32_t target = found.order[slot] = queries.index(slot);
+          const int32_t root = forest.root(targets.graphs[target]);
+          if (root < 0) continue;
+          const size_t before = list.size();
+          queries.copy_point(slot, point.data());
+          search.find(root, point.data(), has_targets ? -1 : target, list);
+          found.counts[target] = int32_t(list.size() - before);
+        }
+        found.runs[run] = std::move(list);
+      };
+    });
+  });
+  return found;
+}
+
+Found search(const Call& call, const Options& options) {
+  Found found(0);
+  with_float_type(call.input("positions").type, "positions", [&](auto value) {
+    found = search_as<decltype(value)>(call, options);
+  });
+  return found;
+}
+
+int64_t read_k(const Attributes& attributes, int64_t most) {
+  const int64_t k = attributes.integer("k");
+  require(k > 0 && k <= most, "`k` must be between 1 and {}. Received: {}.", most, k);
+  return k;
+}
+
+}  // namespace
+
+Kernel nearest_edges(const Attributes& attributes) {
+  const double square = attributes.real("squared_radius");
+  require(square >= 0, "`squared_radius` must not be negative. Received: {}.", square);
+  const Options options{read_k(attributes, kMaxCount), std::abs(square)};
+  return [options](Call& call) {
+    const Found found = search(call, options);
+    Sizes starts(found.targets() + 1);
+    for (int64_t target = 0; target < found.targets(); ++target) {
+      starts[target + 1] = starts[target] + found.counts[target];
+    }
+    const int64_t count = checked_count(starts.back(), "edges");
+    int64_t* edges = call.output<int64_t>(0, {count, 2});
+    found.hand_out(call.threads(), 4 * count, [&](int32_t target, Span<int32_t> list) {
+      int64_t* next = edges + 2 * starts[target];
+      for (const int32_t source : list) {
+        *next++ = source;
+        *next++ = target;
+      }
+    });
+  };
+}
+
+Kernel nearest_sources(const Attributes& attributes) {
+  return [k = read_k(attributes, kMaxTableWidth)](Call& call) {
+    const Found found = search(call, {k, std::numeric_limits<double>::infinity()});
+    const int64_t none = call.input("positions").shape[0];
+    int64_t* table = call.output<int64_t>(0, {found.targets(), k});
+    const auto write = [&](int32_t target, Span<int32_t> list) {
+      int64_t* row = table + target * k;
+      std::fill(std::copy(list.begin(), list.end(), row), row + k, none);
+    };
+    found.hand_out(call.threads(), 4 * found.targets() * k, write);
+  };
+}
+
+}  // namespace keras_gdl::graph

@@ -1,0 +1,98 @@
+"""Every implementation of the searches, held to brute force."""
+
+import functools
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose, assert_array_equal
+
+from keras_gdl import layers
+from keras_gdl.native import library
+from tests import clouds
+from tests.support import OnnxModel, exported
+
+
+def searches(axes):
+    shapes = {"x": (2,), "positions": (axes,), "targets": (axes,)}
+    inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
+    for name in ("graph_ids", "target_ids"):
+        inputs[name] = keras.Input((), dtype="int64", name=name)
+    x, positions, targets, ids, target_ids = inputs.values()
+    outputs = {"own": layers.NearestEdges(6)(positions, ids)}
+    if axes == 3:
+        outputs |= {
+            "one_graph": layers.NearestEdges(40, radius=2.0)(positions),
+            "across": layers.NearestEdges(4, 1.0)(positions, ids, targets, target_ids),
+            "y": layers.Interpolation()(x, positions, targets, ids, target_ids),
+            "clusters": layers.FarthestPointClusters(0.3)(positions, ids),
+        }
+    return keras.Model(inputs, outputs)
+
+
+def brute_force(batch):
+    positions, ids = batch["positions"], batch["graph_ids"]
+    others = batch["targets"], batch["target_ids"]
+    return {
+        "own": clouds.nearest_edges(6, None, positions, ids),
+        "one_graph": clouds.nearest_edges(40, 2, positions, 0 * ids),
+        "across": clouds.nearest_edges(4, 1, positions, ids, *others),
+        "y": clouds.interpolation(3, **batch),
+        "clusters": clouds.farthest_point_clusters(0.3, positions, ids),
+    }
+
+
+@pytest.fixture(scope="module")
+def implementations(tmp_path_factory):
+    @functools.cache
+    def make(axes):
+        model, runners = searches(axes), {}
+        specs = {x.name: tf.TensorSpec(x.shape, x.dtype) for x in model.inputs}
+        for mode in ("native", "portable"):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("KERAS_GDL_KERNELS", mode)
+                traced = tf.function(lambda batch: model(batch))
+                runners[mode] = traced.get_concrete_function(specs)
+        stock = exported(model, tmp_path_factory.mktemp("searches"), native=True)
+        kernels = OnnxModel(stock.path, kernels=library.for_onnxruntime())
+        return runners | {"stock": stock, "library": kernels}
+
+    return make
+
+
+def check(runners, batch):
+    expected = brute_force(batch)
+    for name, run in runners.items():
+        for key, actual in run(batch).items():
+            label = f"{name}: {key}"
+            if key == "y":
+                assert_allclose(actual, expected[key], atol=1e-5, err_msg=label)
+            else:
+                assert_array_equal(actual, expected[key], label, strict=True)
+
+
+@pytest.mark.parametrize("axes", [3, 64])
+@pytest.mark.parametrize("kind", clouds.KINDS)
+def test_all_agree_with_brute_force(implementations, kind, axes):
+    for sizes in clouds.SIZES:
+        check(implementations(axes), clouds.draw(kind, sizes, axes))
+    check(implementations(axes), clouds.draw(kind, sizes, axes, is_shuffled=True))
+
+
+def test_they_do_across_chunks_and_deep_trees(implementations):
+    sizes = [700, 0, 500], [600, 5, 400]
+    check(implementations(3), clouds.draw("rounded lattice", sizes))
+
+
+@pytest.mark.parametrize("name", ["positions", "targets"])
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e20])
+def test_a_position_that_is_not_finite_is_named(implementations, name, value):
+    batch = clouds.draw("normal", ([9], [9]))
+    batch[name][7, 1] = value
+    for how, run in implementations(3).items():
+        message = f"`{name}` must be finite.* in row 7"
+        if how == "stock":
+            message = f"invalid_input_{name}_must_be_finite"
+        with pytest.raises(Exception, match=message):
+            run(batch)
