@@ -34,10 +34,10 @@ class Table(NamedTuple):
     def spread(self, values: tf.Tensor, count: Size) -> tf.Tensor:
         """From the groups' values to those of all keys below `count`, once that bound
         is checked. A key without elements gets the padding's."""
-        last = tf.cast(size_of(self.keys), tf.int64) - 1
+        last = tf.constant(-1, tf.int64)  # ONNX's Gather counts back from the end.
         # Where a check has failed, this may run before it stops the session.
         keys = tf.maximum(tf.minimum(self.keys, count), 0)
-        groups = tf.range(last + 1, dtype=tf.int64)
+        groups = tf.range(size_of(self.keys), dtype=tf.int64)
         groups = scatter(tf.fill([count + 1], last), keys, groups, "none")
         rows = tf.gather(values, cut(groups, 0, count))
         static = count if isinstance(count, int) else None
