@@ -38,13 +38,16 @@ def timings(
     """The functions take turns, so that a drift of the machine touches all alike.
 
     In its turn a function runs for `turn` seconds, and at least once. Its first calls
-    are slower, as the others have emptied the caches.
+    are slower, as the others have emptied the caches. A slow one sits out the last
+    rounds, once it has had three calls and twice its share of the time.
     """
     samples: dict[Key, list[float]] = {key: [] for key in functions}
     for function in functions.values():
         function()
     for _ in range(rounds):
         for key, function in functions.items():
+            if len(samples[key]) >= 3 and sum(samples[key]) > 2 * rounds * turn:
+                continue
             end = time.perf_counter() + turn
             while (start := time.perf_counter()) < end:
                 function()
