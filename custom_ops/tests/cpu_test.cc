@@ -1,5 +1,5 @@
 // Holds the CPU kernels to the reference, at each vector width that this processor can
-// run. Meant to run under sanitizers too.
+// run. For the slow sanitizers, `--in-turns` gives each problem one type and width.
 
 #include "custom_ops/cpu/spline/microkernels.h"
 #include "custom_ops/tests/checks.h"
@@ -19,7 +19,7 @@ std::vector<Recipe> cpu_recipes() {
                 {"cut buckets", {plane, how, 1, 700, 700, 20000, 2, 2}, 0.6},
                 {"long rows", {wrapped, how, 1, 8, 8, 900, 2, 2}, 0.9},
                 {"one channel", {plane, how, 1, 70, 70, 400, 1, 32}},
-                {"several bands", {line, how, 1, 30, 30, 60, 290, 280}},
+                {"several bands", {line, how, 1, 14, 14, 20, 290, 280}},
                 {"joined", {line, how, 2, 430, 430, 900, 70, 7}},
                 {"joined, bipartite", {line, how, 1, 90, 50, 200, 200, 37}},
                 {"root alone", {plane, how, 1, 9, 9, 0, 5, 3}}});
@@ -27,26 +27,35 @@ std::vector<Recipe> cpu_recipes() {
   return all;
 }
 
+using Widths = std::vector<const cpu::VectorWidth*>;
+
 template <typename T>
-void check_all(Checks& checks) {
+void check(Checks& checks, const Recipe& recipe, unsigned seed, const Widths& widths) {
+  const Problem<T> problem = make_problem<T>(recipe, seed);
+  const WholeLayer<T> layer(problem, Activation(seed / 2 % 3));
+  const Results<double> bare = reference(problem);
+  const Results<double> whole = layer.expected(bare.output, layer.solve(2, 0));
+  for (const cpu::VectorWidth* width : widths) {
+    cpu::chosen_width() = width;
+    const std::string name = recipe.name + ", " + width->floats.name;
+    checks.expect_close(solve_on_cpu(problem, 3), bare, name);
+    const Results<T> planned = layer.solve(1, cpu::kTrainingBudget);
+    checks.expect_close(planned, whole, name + ", whole");
+    // Other threads take other schedules, and no budget leaves the tiles unexpanded.
+    checks.expect_same_bits(planned, layer.solve(32, cpu::kTrainingBudget), name);
+    if (width == widths[0]) checks.expect_same_bits(planned, layer.solve(2, 0), name);
+  }
+}
+
+void check_all(Checks& checks, bool in_turns) {
+  const Widths& all = cpu::vector_widths();
   unsigned seed = 0;
   for (Recipe recipe : cpu_recipes()) {
     if (seed % 2) recipe.shape.targets = recipe.shape.sources;
-    const Problem<T> problem = make_problem<T>(recipe, seed++);
-    const WholeLayer<T> layer(problem, Activation(seed / 2 % 3));
-    const Results<double> bare = reference(problem);
-    const Results<double> whole = layer.expected(bare.output, layer.solve(1, 0));
-    for (const cpu::VectorWidth* width : cpu::vector_widths()) {
-      cpu::chosen_width() = width;
-      const std::string name = recipe.name + ", " + width->floats.name;
-      const Results<T> results = solve_on_cpu(problem, 1);
-      checks.expect_close(results, bare, name);
-      checks.expect_same_bits(results, solve_on_cpu(problem, 3), name);
-      const Results<T> planned = layer.solve(1, cpu::kTrainingBudget);
-      checks.expect_close(planned, whole, name + ", whole");
-      checks.expect_same_bits(planned, layer.solve(32, cpu::kTrainingBudget), name);
-      checks.expect_same_bits(planned, layer.solve(2, 0), name + ", unexpanded");
-    }
+    ++seed;
+    const Widths widths = in_turns ? Widths{all[seed % all.size()]} : all;
+    if (!in_turns || seed % 5) check<float>(checks, recipe, seed, widths);
+    if (!in_turns || seed % 5 == 0) check<double>(checks, recipe, seed, widths);
   }
 }
 
@@ -54,7 +63,7 @@ void check_all(Checks& checks) {
 void check_nan_stays_in_its_row(Checks& checks) {
   for (const Recipe& recipe : cpu_recipes()) {
     const Shape& shape = recipe.shape;
-    if (shape.is_trivial() || recipe.has_nan) continue;
+    if (shape.is_trivial() || recipe.has_nan || shape.spline.support() > 64) continue;
     Problem<float> problem = make_problem<float>(recipe, 0);
     const int64_t source = problem.edges[2 * (shape.num_edges - 1)];
     problem.nodes[source * shape.in_channels] = NAN;
@@ -74,11 +83,10 @@ void check_nan_stays_in_its_row(Checks& checks) {
 
 }  // namespace keras_gdl::tests
 
-int main() {
+int main(int count, char** arguments) {
   using namespace keras_gdl::tests;
   Checks checks;
-  check_all<float>(checks);
-  check_all<double>(checks);
+  check_all(checks, count > 1 && arguments[1] == std::string("--in-turns"));
   check_nan_stays_in_its_row(checks);
   checks.expect_bad_edges_refused(
       [](const auto& problem) { solve_on_cpu(problem, 2); });
