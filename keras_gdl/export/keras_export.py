@@ -27,6 +27,8 @@ def _expand(graph: Any, node: Any, **_: Any) -> None:
 
     from keras_gdl.export import repairs
 
+    # The layers around a graph layer get the repairs too.
+    repairs.rewrite_the_rest(graph)
     # Another thread is outside the graph and the session that tf2onnx has entered.
     with repairs.inside_another_conversion(), ThreadPoolExecutor(1) as outside:
         proto = outside.submit(_lowered, call).result()

@@ -32,6 +32,16 @@ def rewrite(graph: Graph, _: list[Node]) -> list[Node]:
     return graph.get_nodes()
 
 
+def rewrite_the_rest(graph: Graph) -> None:
+    """For a handler: finishes the nodes that the stock handlers haven't reached."""
+    for node in list(graph.get_nodes()):
+        repair = _REPAIRS.get(node.type)
+        # Placeholders, loops and reductions leave their nodes to other handlers.
+        is_final = node.type != "PyFunc" and repair not in (_loop, _whole_reduction)
+        if repair and is_final and not node.need_skip():
+            repair(graph, node)
+
+
 @contextlib.contextmanager
 def inside_another_conversion() -> Iterator[None]:
     """tf2onnx keeps the bodies of loops in one table, which each conversion empties."""

@@ -49,3 +49,20 @@ def test_it_takes_several_layers_beside_a_loop_of_ones_own(tmp_path):
     batch = batch_of(weighted_graph(rng, 3, 2))
     with pytest.raises(Exception, match="invalid_input_Edge_has"):
         onnx_model({**batch, "edges": batch["edges"] + 3})
+
+
+def test_the_layers_after_a_graph_layer_get_the_repairs(tmp_path):
+    def own(x):
+        keys = (tf.cast(x[:, 0] * 1e3, tf.int32) - 2000) // 7 % 3
+        return keras.ops.segment_sum(x, keys, 3)
+
+    inputs = graph_inputs()
+    edges = inputs["edges"]
+    pseudo = layers.Cartesian()(inputs["positions"], edges)
+    x = keras.activations.gelu(conv()(inputs["nodes"], edges, pseudo))
+    model = keras.Model(inputs, keras.layers.Lambda(own, x.shape[1:])(x))
+    batch = batch_of(weighted_graph(np.random.default_rng(0), 12, 40))
+    expected, path = model(batch), str(tmp_path / "model.onnx")
+    model.export(path, format="onnx", opset_version=18, verbose=False)
+    [actual] = OnnxModel(path)(batch).values()
+    assert_allclose(actual, expected, atol=1e-5)
