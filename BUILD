@@ -127,7 +127,7 @@ cc_binary(
     srcs = glob([
         "custom_ops/tensorflow/*.h",
         "custom_ops/tensorflow/gpu_*.cc",
-    ]),
+    ]) + CPU_HEADERS,
     copts = ["-O1"],
     # TensorFlow exports a CUDA runtime of its own, to which ours must not bind.
     linkopts = ["-Wl,--exclude-libs,ALL"],
