@@ -18,7 +18,6 @@ import keras_gdl as gdl
 from benchmarks import measure
 from keras_gdl.native import library
 
-PAGE = Path(__file__).parents[1] / "docs" / "geometry.md"
 GUIDE = PAGE.parent / "guides" / "point-clouds.md"
 THREADS = len(os.sched_getaffinity(0))
 K = 16
@@ -120,19 +119,12 @@ def main() -> None:
     parts = {part.__name__: part for part in (scipy, scaling, sampling, stock, serving)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--write", action="store_true", help=f"update {PAGE.name}")
     arguments = parser.parse_args()
-    if arguments.write and arguments.only != list(parts):
-        parser.error("--write takes all the parts")
     os.environ["KERAS_GDL_KERNELS"] = "native"
     with tempfile.TemporaryDirectory() as folder:
         rows = [row for name in arguments.only for row in parts[name](Path(folder))]
     table = measure.table(["Task", "ms", "Against", "ms", "Ratio"], rows)
-    report = f"On {measure.machine()}:\n\n{table}\n"
-    print(report)
-    if arguments.write:
-        text = PAGE.read_text("utf-8")
-        PAGE.write_text(re.sub(r"(?m)^On .*:\n\n(\|.*\n)+", report, text), "utf-8")
+    print(f"On {measure.machine()}:\n\n{table}")
 
 
 if __name__ == "__main__":
