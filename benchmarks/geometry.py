@@ -18,7 +18,7 @@ import keras_gdl as gdl
 from benchmarks import measure
 from keras_gdl.native import library
 
-GUIDE = PAGE.parent / "guides" / "point-clouds.md"
+GUIDE = Path(__file__).parents[1] / "docs" / "guides" / "point-clouds.md"
 THREADS = len(os.sched_getaffinity(0))
 K = 16
 
