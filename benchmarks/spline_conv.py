@@ -128,6 +128,8 @@ def run(workload: str, memory: bool, revision: str | None) -> Rows:
             measure.process() as process,
         ):
             rows[MEMORY] = process.submit(measure_memory, workload).result()
+    for title, row in rows.items():
+        print(f"  {title}:", *(f"{k} {v};" for k, v in row.items()), file=sys.stderr)
     return rows
 
 
