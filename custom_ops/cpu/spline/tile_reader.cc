@@ -3,7 +3,8 @@
 //
 // The counting sorts note each item's rank while they count, and place the items in a
 // loop of their own. A loop that did both would make each load of a counter wait for
-// the address of the store before it, which takes three times as long.
+// the address of the store before it, which takes three times as long. Many virtual
+// machines make every load wait so.
 
 #include "custom_ops/cpu/spline/tile_reader.h"
 
@@ -14,6 +15,22 @@
 #include "custom_ops/cpu/spline/microkernels.h"
 
 namespace keras_gdl::cpu {
+namespace {
+
+// put(i, take(i)) for i in [first, last). Several are taken before any is put, so that
+// only one in several waits for an address.
+template <typename Take, typename Put>
+void in_batches(int64_t first, int64_t last, const Take& take, const Put& put) {
+  for (; first + 4 <= last; first += 4) {
+    const auto a = take(first), b = take(first + 1);
+    const auto c = take(first + 2), d = take(first + 3);
+    asm volatile("" ::: "memory");  // Else the compiler restores the plain order.
+    put(first, a), put(first + 1, b), put(first + 2, c), put(first + 3, d);
+  }
+  for (; first < last; ++first) put(first, take(first));
+}
+
+}  // namespace
 
 template <typename T>
 const Tile<T>& TileReader<T>::read(int index) {
@@ -73,7 +90,9 @@ void TileReader<T>::sort_by_key(int count, int range) {
     std::fill_n(starts, digits, 0);
     for (int i = 0; i < count; ++i) ranks[i] = starts[digit(i)]++;
     std::exclusive_scan(starts, starts + digits, starts, 0);
-    for (int i = 0; i < count; ++i) to[starts[digit(i)] + ranks[i]] = item(i);
+    in_batches(
+        0, count, [&](int i) { return starts[digit(i)] + ranks[i]; },
+        [=](int i, int place) { to[place] = item(i); });
     std::swap(order_, spare_);
   }
 }
@@ -197,11 +216,15 @@ void TileReader<T>::add_block(int point, const int32_t* first_span,
   for (const int32_t* at = first_span; at < last_span; ++at) {
     const Span span = spans_[*at];
     const T* basis = &basis_[span.term * tile_.edges];
-    for (int64_t slot = span.first_slot; slot < span.last_slot; ++slot) {
-      const uint32_t entry = lane_starts_[lanes[slot]] + *ranks++;
-      weights[entry] = basis[slot];
-      slots[entry] = uint16_t(slot);
-    }
+    in_batches(
+        span.first_slot, span.last_slot,
+        [&](int64_t slot) {
+          return std::pair(uint32_t(lane_starts_[lanes[slot]] + *ranks++), basis[slot]);
+        },
+        [=](int64_t slot, std::pair<uint32_t, T> entry) {
+          weights[entry.first] = entry.second;
+          slots[entry.first] = uint16_t(slot);
+        });
     header.slots_so_far = std::max(header.slots_so_far, span.last_slot);
   }
 }
@@ -255,9 +278,12 @@ int TileReader<T>::sort_rows(int rows) {
   for (int start = 0; longest > 0; --longest) {
     start += std::exchange(starts[longest], start);
   }
-  for (int row = 0; row < rows; ++row) {
-    sorted_lanes_[starts[lengths[row]] + ranks[row]] = used_lanes_[row];
-  }
+  in_batches(
+      0, rows,
+      [&](int64_t row) {
+        return std::pair(starts[lengths[row]] + ranks[row], used_lanes_[row]);
+      },
+      [&](int64_t, auto place) { sorted_lanes_[place.first] = place.second; });
   // A lane that no edge has pads the last slice.
   std::fill_n(sorted_lanes_ + rows, kSliceRows, kMaxBlockRows);
   return rows;

@@ -18,41 +18,49 @@ Vector<T> load_won(const T* from, int winners, int32_t edge) {
   return won ? load(from) : Vector<T>{};
 }
 
+// With few registers, half a slice at a time: looking up a row costs as much as adding
+// a vector or two of it.
+constexpr int kGatheredVectors = 4;
+
 template <int Vectors, bool Masked, typename T>
 [[gnu::noinline]] void gather_group(const Block<T>& block, const Neighbours<T> from,
                                     int64_t column, T* panel) {
-  const T* weights = block.weights;
-  const uint16_t* slots = block.slots;
+  constexpr int kHeight = Vectors > kMaxVectors ? kSliceRows / 2 : kSliceRows;
   const int slices = int(divide_up(block.rows, kSliceRows));
-  for (int slice = 0; slice < slices; ++slice, panel += kSliceRows * kPanel<T>) {
-    Vector<T> sums[kSliceRows][Vectors];
-    KERAS_GDL_UNROLL for (int r = 0; r < kSliceRows; ++r) {
-      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
-    }
-    const uint16_t* end = slots + block.lengths[slice] * kSliceRows;
-    do {
-      KERAS_GDL_UNROLL for (int r = 0; r < kSliceRows; ++r) {
-        const T* row = opaque(from.rows[slots[r]] + column);
+  for (int64_t slice = 0, first = 0; slice < slices; ++slice) {
+    const int64_t entries = block.lengths[slice] * kSliceRows;
+    for (int part = 0; part < kSliceRows; part += kHeight) {
+      Vector<T> sums[kHeight][Vectors];
+      KERAS_GDL_UNROLL for (int r = 0; r < kHeight; ++r) {
+        KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Vector<T>{};
+      }
+      const T* weights = block.weights + first + part;
+      const uint16_t *slots = block.slots + first + part, *end = slots + entries;
+      do {
+        KERAS_GDL_UNROLL for (int r = 0; r < kHeight; ++r) {
+          const T* row = opaque(from.rows[slots[r]] + column);
+          KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
+            const T* at = row + v * kLanes<T>;
+            sums[r][v] +=
+                weights[r] *
+                (Masked ? load_won(at, from.winners, from.edges[slots[r]]) : load(at));
+          }
+        }
+        weights += kSliceRows;
+      } while ((slots += kSliceRows) != end);
+      KERAS_GDL_UNROLL for (int r = 0; r < kHeight; ++r, panel += kPanel<T>) {
         KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-          const T* at = row + v * kLanes<T>;
-          sums[r][v] +=
-              weights[r] *
-              (Masked ? load_won(at, from.winners, from.edges[slots[r]]) : load(at));
+          store(panel + v * kLanes<T>, sums[r][v]);
         }
       }
-      weights += kSliceRows;
-    } while ((slots += kSliceRows) != end);
-    KERAS_GDL_UNROLL for (int r = 0; r < kSliceRows; ++r) {
-      KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
-        store(panel + r * kPanel<T> + v * kLanes<T>, sums[r][v]);
-      }
     }
+    first += entries;
   }
 }
 
 template <typename T>
 void gather(const Block<T>& block, const Neighbours<T>& from, Range columns, T* panel) {
-  for_column_groups<T>(columns.size(), [&](int at, auto vectors) {
+  for_column_groups<T, kGatheredVectors>(columns.size(), [&](int at, auto vectors) {
     const auto group =
         from.winners ? gather_group<vectors, true, T> : gather_group<vectors, false, T>;
     group(block, from, columns.first + at, panel + at);
