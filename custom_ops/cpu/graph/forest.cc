@@ -61,7 +61,8 @@ Forest<T>::Forest(const Points<T>& points, const cpu::Threads& threads)
         // Halving is stable, so the indices ascend until it is done.
         cells_[cell].lowest = indices_[cells_[cell].begin];
         const int64_t axis = measure(cell);
-        if (cells_[cell].child) halve(cells_[cell], axis, scratch);
+        // Equal points are in order already.
+        if (cells_[cell].child && axis >= 0) halve(cells_[cell], axis, scratch);
       }
     });
   }
@@ -93,7 +94,7 @@ void Forest<T>::plant(const Points<T>& points) {
 template <typename T>
 int64_t Forest<T>::measure(int32_t cell) {
   T* box = boxes_.data() + 4 * int64_t(cell / 2) * axes_ + cell % 2;
-  int64_t widest = 0;
+  int64_t widest = -1;
   T width = 0;
   for (int64_t axis = 0; axis < axes_; ++axis, box += 4) {
     const T* value = column(axis) + cells_[cell].begin;

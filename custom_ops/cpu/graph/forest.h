@@ -117,7 +117,7 @@ class Forest {
   T* column(int64_t axis) { return columns_.data() + axis * stride_; }
 
   void plant(const Points<T>& points);
-  // Stores the cell's box, and returns its widest axis.
+  // Stores the cell's box, and returns its widest axis, or -1 if it is a point.
   int64_t measure(int32_t cell);
   void halve(const Cell& cell, int64_t axis, Scratch& scratch);
 

@@ -7,6 +7,7 @@
 #include "custom_ops/cpu/graph/forest.h"
 #include "custom_ops/cpu/graph/ranges.h"
 #include "custom_ops/cpu/graph/searches.h"
+#include "custom_ops/cpu/pages.h"
 
 namespace keras_gdl::graph {
 namespace {
@@ -206,6 +207,7 @@ Kernel nearest_edges(const Attributes& attributes) {
     }
     const int64_t count = checked_count(starts.back(), "edges");
     int64_t* edges = call.output<int64_t>(0, {count, 2});
+    cpu::prefer_huge_pages(edges, 2 * count * sizeof *edges);
     found.hand_out(call.threads(), 4 * count, [&](int32_t target, Span<int32_t> list) {
       int64_t* next = edges + 2 * starts[target];
       for (const int32_t source : list) {
@@ -221,6 +223,7 @@ Kernel nearest_sources(const Attributes& attributes) {
     const Found found = search(call, {k, std::numeric_limits<double>::infinity()});
     const int64_t none = call.input("positions").shape[0];
     int64_t* table = call.output<int64_t>(0, {found.targets(), k});
+    cpu::prefer_huge_pages(table, found.targets() * k * sizeof *table);
     const auto write = [&](int32_t target, Span<int32_t> list) {
       int64_t* row = table + target * k;
       std::fill(std::copy(list.begin(), list.end(), row), row + k, none);
