@@ -58,9 +58,10 @@ struct Shape {
   }
 };
 
-template <typename T>
+// X is the type of the features and their gradients. A GPU takes narrower ones than T.
+template <typename T, typename X = T>
 struct Convolution : Shape {
-  const T* nodes;        // [signals, sources, in_channels]
+  const X* nodes;        // [signals, sources, in_channels]
   const int64_t* edges;  // [num_edges, 2]; the device checks their range.
   const T* pseudo;       // [num_edges, dimensions]
   const T* kernel;       // [control points, in_channels, out_channels]
@@ -68,9 +69,9 @@ struct Convolution : Shape {
 
 // What follows the aggregation: activation(... + roots @ root_kernel + bias). The
 // arrays are null where the term is missing.
-template <typename T>
+template <typename T, typename X = T>
 struct Finish {
-  const T* roots = nullptr;  // [signals, targets, root_channels]
+  const X* roots = nullptr;  // [signals, targets, root_channels]
   int root_channels = 0;
   const T* root_kernel = nullptr;  // [root_channels, out_channels]
   const T* bias = nullptr;         // [out_channels]
@@ -84,18 +85,18 @@ struct Output {
   int32_t* winners;
 };
 
-template <typename T>
+template <typename T, typename X = T>
 struct Gradients {
-  const T* upstream;       // Shaped like the output.
+  const X* upstream;       // Shaped like the output.
   const int32_t* winners;  // From the forward pass.
   // Each is shaped like its input, or null when it isn't wanted.
-  T* nodes;
+  X* nodes;
   T* pseudo;
   T* kernel;
   // With a Finish.
   T* root_kernel = nullptr;
   T* bias = nullptr;
-  const T* output = nullptr;  // From the forward pass, for the activation's slope.
+  const X* output = nullptr;  // From the forward pass, for the activation's slope.
 };
 
 // The rule of max aggregation. NaN beats every number and ties go to the lowest edge,

@@ -29,6 +29,9 @@ def info() -> None:
             print(
                 f"GPU: native, self-checked, {library.build(cuda_toolchain.recipe())}"
             )
+            for dtype in ("float32", "float16", "bfloat16"):
+                state = gpu.tensor_core_fault(dtype) or "used where the GPU has them"
+                print(f"Tensor cores for {dtype}: {state}")
 
 
 def build(cuda: bool) -> None:

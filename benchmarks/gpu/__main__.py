@@ -13,34 +13,62 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.gpu import program
+from benchmarks.gpu import program, release
 from benchmarks.gpu.pytorch import Peers
+from benchmarks.gpu.stacks import Stack
 from benchmarks.workloads import WORKLOADS, Workload
 
-HEADER = """
-| Workload | Forward, ms | Step, ms | Gradient for pseudo, ms | Scratch, MB \
-| Plain PyTorch step, ms | Ratio | PyG step, ms |
-| --- | --- | --- | --- | --- | --- | --- | --- |"""
+STACKS = ("mesh", "cloud", "events")
+# Our figures, by the names under which the program prints them.
+STEPS = {
+    "step_ms": "Step in TF32, ms",
+    "scalar_step_ms": "In float32, ms",
+    "float16_step_ms": "In float16, ms",
+}
+PARTS = {
+    "plan_ms": "Plan, ms",
+    "forward_ms": "Forward, ms",
+    "pseudo_ms": "Gradient for pseudo, ms",
+    "memory_mb": "Plan and scratch, MB",
+}
 
 
-def compare(binary: Path, workload: Workload, device: str) -> list[str]:
-    """The cells of the table's row, after the name."""
-    ours, results = program.measure(binary, workload)
-    peers = Peers(workload, device)
+def compare(
+    binary: Path, old_binary: Path | None, work: Workload | Stack, device: str
+) -> dict[str, str]:
+    """The cells of a table's row, by their headings."""
+    ours, results = program.measure(binary, work)
+    cells = {head: _figure(ours[n]) for n, head in (STEPS | PARTS).items() if n in ours}
+    peers = Peers(work, device)
     plain, fastest = min(
         (peers.step_ms(way, results["output"]), way.__name__)
         for way in peers.plain_ways()
     )
-    pyg = peers.pyg()
-    return [
-        *(
-            _figure(ours[n])
-            for n in ("forward_ms", "step_ms", "pseudo_ms", "scratch_mb")
-        ),
-        f"{_figure(plain)} ({fastest})",
-        _figure(plain / ours["step_ms"]),
-        _figure(peers.step_ms(pyg, results["output"])) if pyg else "not installed",
-    ]
+    cells["Plain PyTorch step, ms"] = f"{_figure(plain)} ({fastest})"
+    cells["Ratio"] = _figure(plain / ours["step_ms"])
+    if pyg := peers.pyg():
+        cells["PyG step, ms"] = _figure(peers.step_ms(pyg, results["output"]))
+    if old_binary and isinstance(work, Workload):
+        cells["0.1.0 step, ms"] = _figure(
+            program.measure(old_binary, work)[0]["step_ms"]
+        )
+    return cells
+
+
+def print_tables(
+    binary: Path, old_binary: Path | None, names: list[str], device: str
+) -> None:
+    stacks = [name for name in names if name in STACKS]
+    for title, chosen in (("Layer", names), ("Stack", stacks)):
+        for name in chosen:
+            workload = WORKLOADS[name]()
+            work = Stack.on(workload) if title == "Stack" else workload
+            cells = compare(binary, old_binary, work, device)
+            if name == chosen[0]:
+                print(f"\n| {title} | {' | '.join(cells)} |")
+                print("| --- " * (len(cells) + 1) + "|")
+            print(f"| {name} | {' | '.join(cells.values())} |", flush=True)
+            torch.cuda.empty_cache()  # The program is another process.
 
 
 def sanitize(binary: Path) -> bool:
@@ -63,7 +91,14 @@ def main() -> None:
         "--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)
     )
     parser.add_argument("--no-sanitizer", action="store_true")
+    parser.add_argument(
+        "--release",
+        type=Path,
+        help="a folder with 0.1.0's custom_ops, to time those too",
+    )
     arguments = parser.parse_args()
+    if arguments.release and not (arguments.release / "custom_ops").is_dir():
+        parser.error(f"{arguments.release} has no custom_ops: see docs/gpu.md")
     nvcc = shutil.which("nvcc")
     if not nvcc:
         sys.exit("error: nvcc is not on the PATH.")
@@ -75,11 +110,12 @@ def main() -> None:
         program.build(Path(nvcc).resolve(), "native", binary)
         passed = subprocess.run([binary]).returncode == 0
         if passed:
-            print(HEADER)
-            for name in arguments.workloads:
-                cells = compare(binary, WORKLOADS[name](), "cuda")
-                print(f"| {name} | {' | '.join(cells)} |", flush=True)
-                torch.cuda.empty_cache()  # The program is another process.
+            old_binary = Path(folder, "old_gpu_test") if arguments.release else None
+            if old_binary:
+                release.build(
+                    Path(nvcc).resolve(), "native", old_binary, arguments.release
+                )
+            print_tables(binary, old_binary, arguments.workloads, "cuda")
         if not arguments.no_sanitizer:
             passed &= sanitize(binary)
     sys.exit(0 if passed else "error: a check failed.")

@@ -37,6 +37,12 @@ def write_problem(folder: Path, problem: Mapping[str, Any], dtype: str) -> None:
         problem[name].astype(dtype).tofile(folder / name)
 
 
+def write_finish(folder: Path, root_kernel: np.ndarray, bias: np.ndarray) -> None:
+    """The further weights of a stack's layers."""
+    root_kernel.astype(np.float32).tofile(folder / "root_kernel")
+    bias.astype(np.float32).tofile(folder / "bias")
+
+
 def read_results(
     folder: Path, problem: Mapping[str, Any], dtype: str
 ) -> dict[str, np.ndarray]:

@@ -9,19 +9,29 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from benchmarks.gpu.stacks import Stack
 from benchmarks.workloads import Workload
+
+# Takes `[N, B, Cin]` nodes and the kernel, and returns `[N, B, Cout]`.
+Way = Callable[[Tensor, Tensor], Tensor]
 
 
 class Peers:
-    """A workload on a device. Each way returns `[N, B, Cout]`, basis included."""
+    """A workload or a stack on a device. A step evaluates the basis once."""
 
-    def __init__(self, workload: Workload, device: str) -> None:
+    def __init__(self, work: Workload | Stack, device: str) -> None:
         def tensor(array: np.ndarray) -> Tensor:
             return torch.tensor(np.ascontiguousarray(array), device=device)
 
-        self.workload = workload
+        self.workload = workload = work.layer if isinstance(work, Stack) else work
         self.nodes = tensor(_nodes_first(workload.nodes)).requires_grad_()
-        self.kernel = tensor(workload.kernel).requires_grad_()
+        arrays, depth = [workload.kernel], 1
+        if isinstance(work, Stack):
+            arrays, depth = [*arrays, work.root_kernel, work.bias], work.depth
+        self.layers = [
+            [tensor(array).requires_grad_() for array in arrays] for _ in range(depth)
+        ]
+        self.basis: tuple[Tensor, Tensor] | None = None
         self.upstream = tensor(_nodes_first(workload.upstream))
         self.edge_index, self.pseudo = tensor(workload.edges.T), tensor(workload.pseudo)
         self.sources, self.targets = self.edge_index
@@ -30,38 +40,36 @@ class Peers:
         self.strides = tensor(workload.kernel_size**axes)
         self.offsets = tensor(steps @ workload.kernel_size**axes)
 
-    def plain_ways(self) -> list[Callable[[], Tensor]]:
+    def plain_ways(self) -> list[Way]:
         ways = [self.transform_first, self.embedding_bag, self.aggregate_first]
         return ways[:2] if self.workload.aggregation == "max" else ways
 
-    def transform_first(self) -> Tensor:
+    def transform_first(self, nodes: Tensor, kernel: Tensor) -> Tensor:
         weights, rows = self._terms(self.sources)
-        terms = self._products().index_select(0, rows.flatten())
+        terms = _products(nodes, kernel).index_select(0, rows.flatten())
         terms = terms.unflatten(0, rows.shape)
         return self._aggregate((weights[..., None] * terms).sum(1))
 
-    def embedding_bag(self) -> Tensor:
+    def embedding_bag(self, nodes: Tensor, kernel: Tensor) -> Tensor:
         """Transforms first, then gathers, weights and sums in one operator."""
         weights, rows = self._terms(self.sources)
         messages = torch.nn.functional.embedding_bag(
-            rows, self._products(), mode="sum", per_sample_weights=weights
+            rows, _products(nodes, kernel), mode="sum", per_sample_weights=weights
         )
         return self._aggregate(messages)
 
-    def aggregate_first(self) -> Tensor:
+    def aggregate_first(self, nodes: Tensor, kernel: Tensor) -> Tensor:
         weights, rows = self._terms(self.targets)
-        (count, signals, _), points = self.nodes.shape, len(self.kernel)
-        sources = self.nodes.flatten(1).index_select(0, self.sources)
+        (count, signals, _), points = nodes.shape, len(kernel)
+        sources = nodes.flatten(1).index_select(0, self.sources)
         terms = (weights[..., None] * sources[:, None]).flatten(0, 1)
         sums = terms.new_zeros(count * points, terms.shape[1])
         sums = sums.index_add_(0, rows.flatten(), terms).view(
             count, points, signals, -1
         )
-        return self._normalize(
-            sums.transpose(1, 2).flatten(2) @ self.kernel.flatten(0, 1)
-        )
+        return self._normalize(sums.transpose(1, 2).flatten(2) @ kernel.flatten(0, 1))
 
-    def pyg(self) -> Callable[[], Tensor] | None:
+    def pyg(self) -> Way | None:
         """None where PyTorch Geometric or its spline operator is not installed."""
         if not importlib.util.find_spec("torch_geometric"):
             return None
@@ -69,43 +77,54 @@ class Peers:
 
         try:
             layer = SplineConv(
-                *self.kernel.shape[1:],
+                *self.workload.kernel.shape[1:],
                 dim=self.pseudo.shape[1],
                 kernel_size=self.workload.kernel_size,
                 degree=self.workload.degree,
                 aggr=self.workload.aggregation,
                 root_weight=False,
                 bias=False,
-            ).to(self.kernel.device)
+            ).to(self.nodes.device)
         except ImportError:
             return None
         del layer.weight
-        layer.weight = self.kernel
 
-        def pyg() -> Tensor:
-            signals = self.nodes.unbind(1)
+        def pyg(nodes: Tensor, kernel: Tensor) -> Tensor:
+            layer.weight = kernel
+            signals = nodes.unbind(1)
             outputs = [layer(x, self.edge_index, self.pseudo) for x in signals]
             return torch.stack(outputs, 1)
 
         return pyg
 
-    def step_ms(self, way: Callable[[], Tensor], output: np.ndarray) -> float:
+    def forward(self, way: Way) -> Tensor:
+        self.basis, x = None, self.nodes
+        for kernel, *finish in self.layers:
+            output = way(x, kernel)
+            x = torch.relu(output + x @ finish[0] + finish[1]) if finish else output
+        return x
+
+    def step_ms(self, way: Way, output: np.ndarray) -> float:
         """The median of five rounds of steps, once the way has reproduced `output`."""
+
+        inputs = [self.nodes, *(weight for layer in self.layers for weight in layer)]
 
         def seconds(steps: int) -> float:
             start = time.perf_counter()
             for _ in range(steps):
-                torch.autograd.grad(way(), [self.nodes, self.kernel], self.upstream)
+                torch.autograd.grad(self.forward(way), inputs, self.upstream)
             if self.nodes.is_cuda:
                 torch.cuda.synchronize()
             return (time.perf_counter() - start) / steps
 
         try:
+            torch.backends.cuda.matmul.allow_tf32 = False
             np.testing.assert_allclose(
-                way().detach().cpu(),
+                self.forward(way).detach().cpu(),
                 _nodes_first(output),
                 atol=1e-3 * abs(output).max(),
             )
+            torch.backends.cuda.matmul.allow_tf32 = True  # As in our step.
             seconds(1)
             steps = 10 if seconds(1) < 0.1 else 1
             return 1e3 * statistics.median(seconds(steps) for _ in range(5))
@@ -114,6 +133,11 @@ class Peers:
 
     def _terms(self, ends: Tensor) -> tuple[Tensor, Tensor]:
         """The `[E, support]` weights, and their (node, control point) rows."""
+        if self.basis is None:
+            self.basis = self._evaluate(ends)
+        return self.basis
+
+    def _evaluate(self, ends: Tensor) -> tuple[Tensor, Tensor]:
         degree = self.workload.degree
         count = self.workload.kernel_size - degree
         scaled = self.pseudo * count
@@ -129,13 +153,8 @@ class Peers:
         weights, *factors = torch.stack(pieces, 2).unbind(1)
         for factor in factors:
             weights = (factor[:, :, None] * weights[:, None]).flatten(1)
-        first = (cells.long() * self.strides).sum(1) + ends * len(self.kernel)
+        first = (cells.long() * self.strides).sum(1) + ends * len(self.workload.kernel)
         return weights, first[:, None] + self.offsets
-
-    def _products(self) -> Tensor:
-        """`[N * K, B * Cout]`."""
-        products = torch.einsum("nbc,kcf->nkbf", self.nodes, self.kernel)
-        return products.flatten(0, 1).flatten(1)
 
     def _aggregate(self, messages: Tensor) -> Tensor:
         output = messages.new_zeros(len(self.nodes), messages.shape[1])
@@ -154,6 +173,11 @@ class Peers:
         ones = sums.new_ones(len(self.targets))
         degrees = sums.new_zeros(len(sums)).index_add_(0, self.targets, ones)
         return sums / degrees.clamp(min=1)[:, None, None]
+
+
+def _products(nodes: Tensor, kernel: Tensor) -> Tensor:
+    """`[N * K, B * Cout]`."""
+    return torch.einsum("nbc,kcf->nkbf", nodes, kernel).flatten(0, 1).flatten(1)
 
 
 def _nodes_first(array: np.ndarray) -> np.ndarray:

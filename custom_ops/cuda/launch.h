@@ -17,45 +17,23 @@ namespace keras_gdl::gpu {
 constexpr int kLanes = 32;
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kLanes;
-constexpr unsigned kAllLanes = 0xffffffff;
 
 __device__ inline int this_thread() { return threadIdx.x; }
 __device__ inline int this_warp() { return threadIdx.x / kLanes; }
 __device__ inline int this_lane() { return threadIdx.x % kLanes; }
 
-// How many of the lanes in `mask` come before `lane`.
-__device__ inline int count_before(unsigned mask, int lane) {
-  return __popc(mask & ((1u << lane) - 1));
-}
-
 __host__ __device__ constexpr int64_t divide_up(int64_t total, int64_t part) {
   return (total + part - 1) / part;
 }
 
-// first + index * stride, for a stride below 4 GiB. In this form the 64-bit sum is one
-// instruction; the plain one takes seven.
-template <typename Value>
-__device__ const Value* strided(const Value* first, unsigned index, unsigned stride) {
-  const char* bytes = reinterpret_cast<const char*>(first);
-  return reinterpret_cast<const Value*>(bytes + uint64_t(index) *
-                                                    unsigned(stride * sizeof(Value)));
+__host__ __device__ constexpr int64_t round_up(int64_t total, int64_t part) {
+  return divide_up(total, part) * part;
 }
 
-struct Range {
-  int begin, end;
+extern __shared__ __align__(128) unsigned char shared_memory[];
 
-  __device__ int size() const { return end - begin; }
-  __device__ bool empty() const { return end <= begin; }
-  __device__ Range within(Range other) const {
-    return {max(begin, other.begin), min(end, other.end)};
-  }
-};
-
-extern __shared__ __align__(16) unsigned char shared_memory[];
-
-// Four blocks to a multiprocessor leave a thread 128 registers.
 template <typename Kernel>
-__global__ void __launch_bounds__(kThreads, 4)
+__global__ void __launch_bounds__(kThreads)
     run(const __grid_constant__ Kernel kernel, int64_t first_job) {
   kernel(first_job + blockIdx.x,
          *reinterpret_cast<typename Kernel::Shared*>(shared_memory));
@@ -99,6 +77,7 @@ void for_each(const Device& device, int64_t count, const Body& body) {
 
 template <typename Value>
 Value* allocate(const Device& device, int64_t count) {
+  if (count == 0) return nullptr;
   return static_cast<Value*>(device.allocate(count * sizeof(Value)));
 }
 

@@ -1,101 +1,52 @@
 // The gradient for the pseudo-coordinates: for each edge, the sum over its terms of
-// node @ kernel[point] @ upstream, times the term's derivative.
-//
-// A block owns 32 edges. They follow each other in the order of the cells, so they
-// mostly share their weights. The warps take turns at the terms. A lane is a filter
-// during the products, and an edge before and after them.
+// product[pair] . upstream[target], times the term's derivative.
 
 #ifndef KERAS_GDL_CUDA_PSEUDO_GRADIENT_H_
 #define KERAS_GDL_CUDA_PSEUDO_GRADIENT_H_
 
-#include "custom_ops/cuda/edge_batch.h"
+#include "custom_ops/cuda/reductions.h"
+#include "custom_ops/cuda/terms.h"
 
 namespace keras_gdl::gpu {
 
-template <typename T, int kDepth>
-struct DifferentiatePseudo {
-  struct Shared {
-    EdgeBatch<T, kDepth, kLanes> batch;
-    // By edge and filter. The odd width spreads a column over all banks.
-    T products[kWarps][kLanes][kLanes + 1];
-    int points[kWarps][kLanes];
-  };
-
-  EdgeInputs<T> inputs;
-  PackedKernel<T> kernel;
+template <typename T>
+struct PseudoGradient {
+  Spline spline;
+  const T* pseudo;
+  const int32_t* degrees;
+  T* dots;  // Scratch, with a value for each term of a part.
   T* gradient;
-
-  __device__ void operator()(int64_t job, Shared& shared) const {
-    const Shape& shape = inputs.conv;
-    const int first = int(job) * kLanes, count = min(shape.num_edges - first, kLanes);
-    const int lane = this_lane(), dimensions = shape.spline.dimensions;
-    shared.batch.list(inputs, {first, first + count});
-    __syncthreads();
-    const int64_t edge = shared.batch.edges[lane];
-    const EdgeBasis<T> basis(shape.spline, inputs.coordinates(edge));
-    const int support = shape.spline.support();
-    T sums[kMaxDimensions] = {};
-    for (int filter = 0; filter < shape.out_channels; filter += kLanes) {
-      for (int channel = 0; channel < shape.in_channels; channel += kDepth) {
-        for (int signal = 0; signal < shape.signals; ++signal) {
-          shared.batch.load(inputs, signal, channel, filter);
-          __syncthreads();
-          KernelColumn<T, kDepth> column(kernel, channel, filter + lane);
-          for (int term = this_warp(); term < support; term += kWarps) {
-            const int point = inputs.terms.point(shared.batch.corners[lane], term);
-            const T product = contract(point, count, column, shared);
-#pragma unroll 1
-            for (int axis = 0; axis < dimensions; ++axis) {
-              sums[axis] += product * basis.derivative(term, axis);
-            }
-          }
-          __syncthreads();
-        }
-      }
-    }
-    for (int axis = 0; axis < dimensions; ++axis) {
-      shared.products[this_warp()][lane][axis] = sums[axis];
-    }
-    __syncthreads();
-    if (lane >= count) return;
-    for (int axis = this_warp(); axis < dimensions; axis += kWarps) {
-      T sum = 0;
-      for (int warp = 0; warp < kWarps; ++warp)
-        sum += shared.products[warp][lane][axis];
-      gradient[edge * dimensions + axis] = sum * shared.batch.scales[lane];
-    }
-  }
-
-  // Returns node @ kernel[point] @ upstream over the loaded slice, for this lane's
-  // edge.
-  __device__ static T contract(int point, int count, KernelColumn<T, kDepth>& column,
-                               Shared& shared) {
-    const int warp = this_warp(), lane = this_lane();
-    shared.points[warp][lane] = point;
-    __syncwarp();
-#pragma unroll 1
-    for (int i = 0; i < count; ++i) {
-      shared.products[warp][i][lane] =
-          column.multiply(shared.batch.nodes[i], shared.points[warp][i]) *
-          shared.batch.upstream[i][lane];
-    }
-    __syncwarp();
-    if (lane >= count) return 0;
-    T sum = 0;
-    for (int filter = 0; filter < kLanes; ++filter) {
-      sum += shared.products[warp][lane][filter];
-    }
-    return sum;
-  }
 };
 
+// Adds the share of one band. A thread has a term first, and then an edge's axis.
 template <typename T>
-void differentiate_pseudo(const Device& device, const EdgeInputs<T>& inputs,
-                          T* gradient) {
-  const PackedKernel<T> kernel = pack_kernel(device, inputs.conv, /*transposed=*/false);
-  with_depth<T>(inputs.conv.in_channels, [&](auto depth) {
-    launch(device, divide_up(inputs.conv.num_edges, kLanes),
-           DifferentiatePseudo<T, decltype(depth)::value>{inputs, kernel, gradient});
+void add_pseudo_gradient(const Device& device, const PseudoGradient<T>& task,
+                         const Messages<T>& messages, const Upstream<T>& upstream) {
+  const Part<T> part = messages.part;
+  const Table<T> products = messages.products;
+  for_each(device, part.pairs.max_items, [=] __device__(int64_t term) {
+    const int place = int(term) / part.support;
+    const int pair = part.to_pairs[term].index, target = part.targets[place];
+    T dot = 0;
+    for (int lane = 0; lane < products.lanes(); ++lane) {
+      const Quad<T> product = products.quad(pair, lane);
+      const Quad<T> seen = upstream.seen(target, lane, part.edges, place);
+#pragma unroll
+      for (int i = 0; i < kQuad; ++i) dot += product.values[i] * seen.values[i];
+    }
+    task.dots[term] = task.degrees ? dot / T(task.degrees[target]) : dot;
+  });
+  const int dimensions = task.spline.dimensions;
+  for_each(device, part.num_edges * dimensions, [=] __device__(int64_t index) {
+    const int place = int(index) / dimensions, axis = int(index) % dimensions;
+    const int64_t first = int64_t(part.edges[place]) * dimensions;
+    T sum = 0;
+#pragma unroll 1
+    for (int number = 0; number < part.support; ++number) {
+      sum += task.dots[place * part.support + number] *
+             evaluate_term(task.spline, task.pseudo + first, number, axis).weight;
+    }
+    task.gradient[first + axis] += sum;
   });
 }
 

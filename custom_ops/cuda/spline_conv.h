@@ -1,9 +1,11 @@
-// SplineConv on an NVIDIA GPU, for T = float or double. All arrays are on the device.
+// SplineConv on an NVIDIA GPU. All arrays are on the device.
 //
-// The results have the same bits on every run. Both functions wait for the stream once,
-// to learn whether the edges are in range, and return while the rest is still running.
-// They throw std::invalid_argument for an edge out of range, and std::runtime_error for
-// an error of CUDA's.
+// <T, X> is <double, double>, or float with float, __half or __nv_bfloat16. All sums
+// are taken in T, and the results have the same bits on every run.
+//
+// The functions queue their work and return. Only planning waits for the stream, once,
+// and throws std::invalid_argument for an edge out of range. An error of CUDA's is a
+// std::runtime_error.
 
 #ifndef KERAS_GDL_CUDA_SPLINE_CONV_H_
 #define KERAS_GDL_CUDA_SPLINE_CONV_H_
@@ -13,7 +15,20 @@
 
 #include "custom_ops/convolution.h"
 
+struct __half;
+struct __nv_bfloat16;
+
 namespace keras_gdl::gpu {
+
+// These bound the memory. Tests lower them, to reach every path with small problems.
+struct Limits {
+  // Edges are taken in parts with at most this many terms, or with one edge.
+  int part_terms = 1 << 21;
+  // If the parts would take more, a plan holds the edges' order alone.
+  int64_t plan_bytes = int64_t(1) << 30;
+  // Signals and channels are taken in bands, for which a part's pairs take this much.
+  int64_t band_bytes = int64_t(1) << 29;
+};
 
 // The caller's stream and memory.
 struct Device {
@@ -21,13 +36,46 @@ struct Device {
   // Returns scratch memory, aligned to 16 bytes, or throws. Once the call that asked
   // for it has returned, later work on the same stream may reuse it.
   std::function<void*(size_t bytes)> allocate;
+  Limits limits = {};
 };
 
-template <typename T>
-void forward(const Convolution<T>& conv, const Output<T>& output, const Device& device);
+// Tensor cores round the factors to X, or from float to TF32. Where a GPU has none for
+// that type, and for double, the product is scalar all the same.
+enum class Product { kScalar, kTensorCores };
 
+// One plan serves both passes, of all layers on its geometry.
 template <typename T>
-void backward(const Convolution<T>& conv, const Gradients<T>& gradients,
+int64_t plan_bytes(const Geometry& geometry, const Limits& limits = {});
+
+// Fills plan_bytes() bytes, aligned to 16. They hold no pointer, so they may move.
+template <typename T>
+void make_plan(const Geometry& geometry, const int64_t* edges, const T* pseudo,
+               void* plan, const Device& device);
+
+// A plan's bytes, and the counts that it was made with: the host can't look inside.
+// A pass makes a plan of its own unless the size and the counts are those it needs.
+struct PlanBytes {
+  const void* data = nullptr;
+  int64_t size = 0;
+  int64_t sources = 0;
+  int64_t targets = 0;
+};
+
+template <typename T, typename X>
+struct Layer {
+  Convolution<T, X> conv;
+  Finish<T, X> finish;
+  Product product;
+  PlanBytes plan;
+};
+
+// `output.winners` may be null where no backward pass follows.
+template <typename T, typename X>
+void forward(const Layer<T, X>& layer, const Output<X>& output, const Device& device);
+
+// The roots, if there are any, must be the nodes.
+template <typename T, typename X>
+void backward(const Layer<T, X>& layer, const Gradients<T, X>& gradients,
               const Device& device);
 
 }  // namespace keras_gdl::gpu

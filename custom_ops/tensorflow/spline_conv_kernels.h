@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "custom_ops/cpu/spline_conv.h"
 #include "custom_ops/tensorflow/adapter.h"
+#include "custom_ops/tensorflow/last_plan.h"
 #include "custom_ops/validation.h"
 
 namespace keras_gdl {
@@ -34,6 +34,18 @@ Value attribute(OpKernelConstruction* context, const char* name) {
   return value;
 }
 
+// The type in which a tensor holds what the kernels call `Value`.
+template <typename Value>
+struct InTensor {
+  using Type = Value;
+};
+
+template <typename Value>
+Value* values_of(const Tensor& tensor) {
+  const void* values = tensor.flat<typename InTensor<Value>::Type>().data();
+  return static_cast<Value*>(const_cast<void*>(values));
+}
+
 // Returns null, and leaves the output empty, unless it is wanted.
 template <typename Value>
 Value* allocate(OpKernelContext* context, int index, const TensorShape& shape,
@@ -41,7 +53,7 @@ Value* allocate(OpKernelContext* context, int index, const TensorShape& shape,
   Tensor* tensor;
   throw_if_error(
       context->allocate_output(index, wanted ? shape : TensorShape({0}), &tensor));
-  return wanted ? tensor->flat<Value>().data() : nullptr;
+  return wanted ? values_of<Value>(*tensor) : nullptr;
 }
 
 class SplineKernel : public tensorflow::OpKernel {
@@ -67,79 +79,104 @@ class SplineKernel : public tensorflow::OpKernel {
   Aggregation aggregation_{};
 };
 
-// Reads the inputs that the forward and the backward op both start with.
 template <typename T>
+class PlanKernel : public SplineKernel {
+ public:
+  explicit PlanKernel(OpKernelConstruction* context) : SplineKernel(context) {
+    report_errors(context, [&] { remembers_ = attribute<bool>(context, "remember"); });
+  }
+
+ private:
+  virtual void plan(OpKernelContext* context, const Geometry& geometry,
+                    const int64_t* edges, const T* pseudo) = 0;
+
+  void compute(OpKernelContext* context) final {
+    if (remembers_ && last_.recall(context)) return;
+    const Tensor &edges = context->input(0), &pseudo = context->input(1);
+    plan(context,
+         checked_geometry(spline_, aggregation_, sizes_of(edges), sizes_of(pseudo),
+                          read_count(context->input(2), "num_sources"),
+                          read_count(context->input(3), "num_targets")),
+         values_of<int64_t>(edges), values_of<T>(pseudo));
+    if (remembers_) last_.keep(context);
+  }
+
+  bool remembers_ = false;
+  LastPlan last_;
+};
+
+// The inputs that the forward and the backward op both start with.
+enum Input { kNodes, kEdges, kPseudo, kKernel, kRootKernel, kBias, kPlan, kOthers };
+
+template <typename Backend, typename T, typename X>
 class ConvolutionKernel : public SplineKernel {
  public:
-  explicit ConvolutionKernel(OpKernelConstruction* context) : SplineKernel(context) {
+  explicit ConvolutionKernel(OpKernelConstruction* context)
+      : SplineKernel(context), backend_(context) {
     report_errors(context, [&] {
       activation_ = checked_activation(attribute<std::string>(context, "activation"));
     });
   }
 
  protected:
-  enum Input { kNodes, kEdges, kPseudo, kKernel, kRootKernel, kBias, kPlan, kOthers };
-
-  Convolution<T> read_convolution(OpKernelContext* context, int64_t targets) const {
+  Convolution<T, X> read_convolution(OpKernelContext* context, int64_t targets) const {
     const Tensor &nodes = context->input(kNodes), &edges = context->input(kEdges),
                  &pseudo = context->input(kPseudo), &kernel = context->input(kKernel);
     const InputSizes sizes{sizes_of(nodes), sizes_of(edges), sizes_of(pseudo),
                            sizes_of(kernel)};
-    return {checked_shape(spline_, aggregation_, sizes, targets),
-            nodes.flat<T>().data(), edges.flat<int64_t>().data(),
-            pseudo.flat<T>().data(), kernel.flat<T>().data()};
+    return {checked_shape(spline_, aggregation_, sizes, targets), values_of<X>(nodes),
+            values_of<int64_t>(edges), values_of<T>(pseudo), values_of<T>(kernel)};
   }
 
-  Finish<T> read_finish(OpKernelContext* context, const Convolution<T>& conv) const {
+  Finish<T, X> read_finish(OpKernelContext* context,
+                           const Convolution<T, X>& conv) const {
     const Tensor &root = context->input(kRootKernel), &bias = context->input(kBias);
-    Finish<T> finish;
+    Finish<T, X> finish;
     finish.activation = activation_;
     if (sizes_of(root) != Sizes{0}) {
       finish.roots = conv.nodes;
       finish.root_channels =
           checked_root_channels(conv, sizes_of(context->input(kNodes)), sizes_of(root));
-      finish.root_kernel = root.flat<T>().data();
+      finish.root_kernel = values_of<T>(root);
     }
     if (sizes_of(bias) != Sizes{0}) {
       check_bias(conv, sizes_of(bias));
-      finish.bias = bias.flat<T>().data();
+      finish.bias = values_of<T>(bias);
     }
     return finish;
   }
 
-  static cpu::PlanBytes read_plan(OpKernelContext* context) {
-    return {context->input(kPlan).data(), context->input(kPlan).NumElements()};
-  }
+  const Backend backend_;
 
  private:
   Activation activation_{};
 };
 
-template <typename Backend, typename T>
-class ForwardKernel : public ConvolutionKernel<T> {
+template <typename Backend, typename T, typename X>
+class ForwardKernel : public ConvolutionKernel<Backend, T, X> {
  public:
-  using ConvolutionKernel<T>::ConvolutionKernel;
+  using ConvolutionKernel<Backend, T, X>::ConvolutionKernel;
 
  private:
   void compute(OpKernelContext* context) override {
-    const Convolution<T> conv = this->read_convolution(
-        context, read_count(context->input(this->kOthers), "num_targets"));
-    const Finish<T> finish = this->read_finish(context, conv);
+    const Convolution<T, X> conv = this->read_convolution(
+        context, read_count(context->input(kOthers), "num_targets"));
+    const Finish<T, X> finish = this->read_finish(context, conv);
     TensorShape shape;
     throw_if_error(TensorShape::BuildTensorShape(
         {conv.signals, conv.targets, conv.out_channels}, &shape));
     const bool is_max = conv.aggregation == Aggregation::kMax;
-    const Output<T> output{allocate<T>(context, 0, shape),
+    const Output<X> output{allocate<X>(context, 0, shape),
                            allocate<int32_t>(context, 1, shape, is_max)};
-    Backend::forward(context, conv, finish, output, this->read_plan(context));
+    this->backend_.forward(context, conv, finish, output);
   }
 };
 
-template <typename Backend, typename T>
-class BackwardKernel : public ConvolutionKernel<T> {
+template <typename Backend, typename T, typename X>
+class BackwardKernel : public ConvolutionKernel<Backend, T, X> {
  public:
   explicit BackwardKernel(OpKernelConstruction* context)
-      : ConvolutionKernel<T>(context) {
+      : ConvolutionKernel<Backend, T, X>(context) {
     report_errors(context, [&] {
       for (const char* name :
            {"for_nodes", "for_pseudo", "for_kernel", "for_root_kernel", "for_bias"}) {
@@ -150,48 +187,59 @@ class BackwardKernel : public ConvolutionKernel<T> {
 
  private:
   void compute(OpKernelContext* context) override {
-    const Tensor &upstream = context->input(this->kOthers),
-                 &winners = context->input(this->kOthers + 1),
-                 &output = context->input(this->kOthers + 2);
+    const Tensor &upstream = context->input(kOthers),
+                 &winners = context->input(kOthers + 1),
+                 &output = context->input(kOthers + 2);
     const char* meaning = "[signals, num_targets, filters]";
     require_shape(sizes_of(upstream), "upstream", meaning, Sizes(3, kAnySize));
-    const Convolution<T> conv = this->read_convolution(context, upstream.dim_size(1));
-    const Finish<T> finish = this->read_finish(context, conv);
+    const Convolution<T, X> conv =
+        this->read_convolution(context, upstream.dim_size(1));
+    const Finish<T, X> finish = this->read_finish(context, conv);
     const Sizes sizes{conv.signals, conv.targets, conv.out_channels};
     require_shape(sizes_of(upstream), "upstream", meaning, sizes);
     const bool is_max = conv.aggregation == Aggregation::kMax;
     const bool is_activated = finish.activation != Activation::kLinear;
     if (is_max) require_shape(sizes_of(winners), "winners", meaning, sizes);
     if (is_activated) require_shape(sizes_of(output), "output", meaning, sizes);
-    const auto like_input = [&](int index, int input) {
-      const Tensor& tensor = context->input(input);
-      T* gradient = allocate<T>(context, index, tensor.shape(), wanted_[index]);
-      return tensor.NumElements() ? gradient : nullptr;
-    };
-    const Gradients<T> gradients{
-        upstream.flat<T>().data(),    is_max ? winners.flat<int32_t>().data() : nullptr,
-        like_input(0, this->kNodes),  like_input(1, this->kPseudo),
-        like_input(2, this->kKernel), like_input(3, this->kRootKernel),
-        like_input(4, this->kBias),   is_activated ? output.flat<T>().data() : nullptr};
-    Backend::backward(context, conv, finish, gradients, this->read_plan(context));
+    const Gradients<T, X> gradients{values_of<X>(upstream),
+                                    is_max ? values_of<int32_t>(winners) : nullptr,
+                                    like_input<X>(context, 0, kNodes),
+                                    like_input<T>(context, 1, kPseudo),
+                                    like_input<T>(context, 2, kKernel),
+                                    like_input<T>(context, 3, kRootKernel),
+                                    like_input<T>(context, 4, kBias),
+                                    is_activated ? values_of<X>(output) : nullptr};
+    this->backend_.backward(context, conv, finish, gradients);
+  }
+
+  template <typename Value>
+  Value* like_input(OpKernelContext* context, int index, Input input) const {
+    const Tensor& tensor = context->input(input);
+    Value* gradient = allocate<Value>(context, index, tensor.shape(), wanted_[index]);
+    return tensor.NumElements() ? gradient : nullptr;
   }
 
   std::vector<bool> wanted_;  // By output.
 };
 
-// A macro, because TensorFlow's registration is one.
-#define KERAS_GDL_REGISTER_KERNELS(DEVICE, Backend, T)    \
-  REGISTER_KERNEL_BUILDER(Name("KerasGdlSplineConv")      \
-                              .Device(DEVICE)             \
-                              .TypeConstraint<T>("T")     \
-                              .HostMemory("plan")         \
-                              .HostMemory("num_targets"), \
-                          ForwardKernel<Backend, T>);     \
-  REGISTER_KERNEL_BUILDER(Name("KerasGdlSplineConvGrad")  \
-                              .Device(DEVICE)             \
-                              .TypeConstraint<T>("T")     \
-                              .HostMemory("plan"),        \
-                          BackwardKernel<Backend, T>)
+// Macros, because TensorFlow's registration is one. `WHERE` calls its builder.
+#define KERAS_GDL_REGISTER_PLAN(NAME, WHERE, T, Kernel)     \
+  REGISTER_KERNEL_BUILDER(Name(NAME)                        \
+                              .WHERE.TypeConstraint<T>("T") \
+                              .HostMemory("num_sources")    \
+                              .HostMemory("num_targets"),   \
+                          Kernel)
+
+#define KERAS_GDL_REGISTER_KERNELS(WHERE, Backend, T, X)               \
+  REGISTER_KERNEL_BUILDER(Name("KerasGdlSplineConv")                   \
+                              .WHERE.TypeConstraint<T>("T")            \
+                              .TypeConstraint<InTensor<X>::Type>("X")  \
+                              .HostMemory("num_targets"),              \
+                          ForwardKernel<Backend, T, X>);               \
+  REGISTER_KERNEL_BUILDER(Name("KerasGdlSplineConvGrad")               \
+                              .WHERE.TypeConstraint<T>("T")            \
+                              .TypeConstraint<InTensor<X>::Type>("X"), \
+                          BackwardKernel<Backend, T, X>)
 
 }  // namespace keras_gdl
 

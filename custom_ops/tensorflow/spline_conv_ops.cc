@@ -56,10 +56,35 @@ REGISTER_OP("KerasGdlSplinePlan")
       return absl::OkStatus();
     });
 
-// `root_kernel`, `bias` and `plan` are missing where their shape is [0]. The roots are
-// the nodes. `winners` is empty unless the aggregation is max.
+// `counts` is empty: its shape [0, num_sources, num_targets] tells the host what the
+// plan is for. On the CPU there is no plan, so this must not be folded into a constant.
+REGISTER_OP("KerasGdlSplineGpuPlan")
+    .Input("edges: int64")
+    .Input("pseudo: T")
+    .Input("num_sources: int64")
+    .Input("num_targets: int64")
+    .Output("plan: uint8")
+    .Output("counts: uint8")
+    .Attr("T: {float, double}")
+    .Attr("kernel_size: list(int)")
+    .Attr("degree: int")
+    .Attr("closed: list(bool)")
+    .Attr("aggregation: {'sum', 'mean', 'max'}")
+    .Attr("remember: bool")
+    .SetDoNotOptimize()
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(0, context->Vector(InferenceContext::kUnknownDim));
+      context->set_output(1, context->UnknownShapeOfRank(3));
+      return absl::OkStatus();
+    });
+
+// `root_kernel`, `bias`, `plan` and `plan_counts` are missing where their shape is [0].
+// The roots are the nodes. `winners` is empty unless the aggregation is max.
+//
+// X is T, or narrower with T = float. Only a GPU reads `product`. With "auto", it uses
+// tensor cores for the narrow types, and for float where TensorFlow allows TF32.
 REGISTER_OP("KerasGdlSplineConv")
-    .Input("nodes: T")
+    .Input("nodes: X")
     .Input("edges: int64")
     .Input("pseudo: T")
     .Input("kernel: T")
@@ -67,7 +92,8 @@ REGISTER_OP("KerasGdlSplineConv")
     .Input("bias: T")
     .Input("plan: uint8")
     .Input("num_targets: int64")
-    .Output("output: T")
+    .Input("plan_counts: uint8")
+    .Output("output: X")
     .Output("winners: int32")
     .Attr("T: {float, double}")
     .Attr("kernel_size: list(int)")
@@ -75,21 +101,24 @@ REGISTER_OP("KerasGdlSplineConv")
     .Attr("closed: list(bool)")
     .Attr("aggregation: {'sum', 'mean', 'max'}")
     .Attr("activation: {'linear', 'relu', 'elu'} = 'linear'")
+    .Attr("X: {half, bfloat16, float, double}")
+    .Attr("product: {'auto', 'scalar', 'tensor_cores'} = 'auto'")
     .SetShapeFn(forward_shapes);
 
 // A gradient that isn't asked for is empty. Only an activation needs `output`.
 REGISTER_OP("KerasGdlSplineConvGrad")
-    .Input("nodes: T")
+    .Input("nodes: X")
     .Input("edges: int64")
     .Input("pseudo: T")
     .Input("kernel: T")
     .Input("root_kernel: T")
     .Input("bias: T")
     .Input("plan: uint8")
-    .Input("upstream: T")
+    .Input("upstream: X")
     .Input("winners: int32")
-    .Input("output: T")
-    .Output("nodes_gradient: T")
+    .Input("output: X")
+    .Input("plan_counts: uint8")
+    .Output("nodes_gradient: X")
     .Output("pseudo_gradient: T")
     .Output("kernel_gradient: T")
     .Output("root_kernel_gradient: T")
@@ -100,6 +129,8 @@ REGISTER_OP("KerasGdlSplineConvGrad")
     .Attr("closed: list(bool)")
     .Attr("aggregation: {'sum', 'mean', 'max'}")
     .Attr("activation: {'linear', 'relu', 'elu'} = 'linear'")
+    .Attr("X: {half, bfloat16, float, double}")
+    .Attr("product: {'auto', 'scalar', 'tensor_cores'} = 'auto'")
     .Attr("for_nodes: bool")
     .Attr("for_pseudo: bool")
     .Attr("for_kernel: bool")

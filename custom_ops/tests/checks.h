@@ -25,14 +25,43 @@ class Checks {
   // promised of them.
   template <typename T, typename U>
   void expect_close(const Results<T>& actual, const Results<U>& expected,
-                    const std::string& what) {
-    expect_close(actual.output, expected.output, what + ": output");
+                    const std::string& what,
+                    double tolerance = sizeof(T) == 4 ? 1e-4 : 1e-11) {
+    expect_close(actual.output, expected.output, what + ": output", tolerance);
     for (const U value : expected.output) {
       if (std::isnan(value)) return;
     }
-    expect_close(actual.nodes, expected.nodes, what + ": nodes' gradient");
-    expect_close(actual.pseudo, expected.pseudo, what + ": pseudo's gradient");
-    expect_close(actual.kernel, expected.kernel, what + ": kernel's gradient");
+    expect_close(actual.nodes, expected.nodes, what + ": nodes' gradient", tolerance);
+    expect_close(actual.pseudo, expected.pseudo, what + ": pseudo's gradient",
+                 tolerance);
+    expect_close(actual.kernel, expected.kernel, what + ": kernel's gradient",
+                 tolerance);
+  }
+
+  // The largest error of each array must be at most twice that of `plain`.
+  void expect_within_twice(const Results<float>& actual, const Results<double>& plain,
+                           const Results<float>& right, const std::string& what) {
+    const auto compare = [&](const auto& ours, const auto& theirs, const auto& values,
+                             const char* name) {
+      const double ratio = largest_error(ours, values) / largest_error(theirs, values);
+      expect(ratio <= 2, what + ": " + name + " has " + std::to_string(ratio) +
+                             " times the plain error");
+      worst_ratio_ = std::fmax(worst_ratio_, ratio);
+    };
+    compare(actual.output, plain.output, right.output, "the output");
+    compare(actual.nodes, plain.nodes, right.nodes, "the nodes' gradient");
+    compare(actual.pseudo, plain.pseudo, right.pseudo, "pseudo's gradient");
+    compare(actual.kernel, plain.kernel, right.kernel, "the kernel's gradient");
+  }
+
+  // Rounding decides near ties, so this share of the winners may be others.
+  void expect_most_winners(const Results<float>& actual, const Results<float>& expected,
+                           double share, const std::string& what) {
+    size_t others = 0;
+    for (size_t i = 0; i < actual.winners.size(); ++i) {
+      others += actual.winners[i] != expected.winners[i];
+    }
+    expect(others <= share * actual.winners.size(), what + ": the winners");
   }
 
   template <typename T>
@@ -71,16 +100,28 @@ class Checks {
 
   int exit_status() const {
     std::printf("%d of %d checks passed\n", count_ - failures_, count_);
+    if (worst_ratio_) std::printf("At most %.2f times the plain error\n", worst_ratio_);
     return failures_ != 0;
   }
 
  private:
+  template <typename T>
+  static double largest_error(const std::vector<T>& actual,
+                              const std::vector<float>& expected) {
+    double largest = 0;
+    for (size_t i = 0; i < expected.size(); ++i) {
+      if (std::isnan(actual[i])) return NAN;
+      largest = std::fmax(largest, std::fabs(actual[i] - expected[i]));
+    }
+    return largest;
+  }
+
   template <typename T, typename U>
   void expect_close(const std::vector<T>& actual, const std::vector<U>& expected,
-                    const std::string& what) {
+                    const std::string& what, double share) {
     double largest = 1;
     for (const U value : expected) largest = std::fmax(largest, std::fabs(value));
-    const double tolerance = (sizeof(T) == 4 ? 1e-4 : 1e-11) * largest;
+    const double tolerance = share * largest;
     for (size_t i = 0; i < expected.size(); ++i) {
       if (std::fabs(actual[i] - expected[i]) <= tolerance) continue;
       if (std::isnan(actual[i]) && std::isnan(expected[i])) continue;
@@ -93,6 +134,7 @@ class Checks {
 
   int count_ = 0;
   int failures_ = 0;
+  double worst_ratio_ = 0;
 };
 
 }  // namespace keras_gdl::tests

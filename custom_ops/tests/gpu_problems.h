@@ -10,24 +10,37 @@
 namespace keras_gdl::tests {
 
 inline std::vector<Recipe> gpu_recipes() {
-  const Spline cube{3, 1, {5, 5, 5}, {}}, line{1, 1, {2}, {}};
-  const Spline fine{2, 7, {64, 64}, {true, true}};
-  // Eight tiles of 32 signals are enough jobs for tiles of the full size.
+  const Spline line{1, 1, {2}, {}}, dot{2, 2, {1, 1}, {true, true}};
+  const Spline fine{2, 7, {12, 9}, {true, true}};
   std::vector<Recipe> all{
-      {"full round", {cube, Aggregation::kMean, 32, 256, 256, 530, 1, 1}, 0.98},
-      {"full slots", {line, Aggregation::kMax, 32, 256, 256, 300, 1, 1}},
-      {"terms in passes", {fine, Aggregation::kSum, 1, 9, 9, 40, 9, 8}}};
+      {"several runs", {line, Aggregation::kMean, 3, 290, 290, 600, 5, 3}},
+      {"rounds for the bias", {line, Aggregation::kSum, 15, 280, 280, 30, 1, 2}},
+      {"one control point", {dot, Aggregation::kMax, 1, 1, 70, 100, 3, 2}},
+      {"sources of many pairs", {fine, Aggregation::kSum, 1, 9, 9, 40, 9, 8}},
+      {"root alone", {line, Aggregation::kMean, 2, 9, 9, 0, 5, 3}}};
   // Emulation is slow. Sum and mean differ in a factor alone, so they share the large
-  // problems, and a small graph has small tiles, which a small hub overfills.
+  // problems, and a small hub fills several windows.
   for (Recipe recipe : recipes(12)) {
     Shape& shape = recipe.shape;
-    const int64_t entries = int64_t(shape.num_edges) * shape.spline.support();
-    if (shape.aggregation == Aggregation::kSum && entries > 5000) continue;
-    if (recipe.hub_share > 0.5) shape.num_edges = 300;
-    if (shape.spline.support() > 4096) shape.num_edges = 2;
+    const int64_t terms = int64_t(shape.num_edges) * shape.spline.support();
+    const bool is_large = terms > 3000 || shape.in_channels > 100;
+    if (shape.aggregation == Aggregation::kSum && is_large) continue;
+    if (recipe.hub_share > 0.5) shape.num_edges = 150;
+    if (shape.spline.support() > 4096) shape.num_edges = 1;
+    if (shape.spline.control_points() > 1000) shape.num_edges = 30;
+    if (shape.in_channels > 200) shape.in_channels = 131, shape.out_channels = 70;
     all.push_back(recipe);
   }
   return all;
+}
+
+// Sizes on both sides of a strip, a step and a tile, with enough values that the
+// largest error is no accident.
+inline std::vector<Recipe> narrow_recipes() {
+  const Spline plane{2, 1, {3, 3}, {false, true}}, line{1, 2, {4}, {}};
+  return {{"tiles", {line, Aggregation::kMean, 1, 70, 70, 300, 75, 67}},
+          {"few channels", {plane, Aggregation::kSum, 1, 300, 300, 900, 3, 17}, 0.2},
+          {"few filters", {plane, Aggregation::kMax, 1, 40, 90, 300, 41, 7}}};
 }
 
 // One edge many times over, under max aggregation.

@@ -3,115 +3,150 @@
 #ifndef KERAS_GDL_TESTS_ON_GPU_H_
 #define KERAS_GDL_TESTS_ON_GPU_H_
 
-#include <cuda_runtime.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
 
-#include <memory>
-#include <vector>
-
-#include "custom_ops/cuda/spline_conv.h"
-#include "custom_ops/cuda/status.h"
+#include "custom_ops/tests/gpu_memory.h"
 #include "custom_ops/tests/problems.h"
 
 namespace keras_gdl::tests {
 
 template <typename T>
+struct GpuOptions {
+  gpu::Product product = gpu::Product::kScalar;
+  gpu::Limits limits = {};
+  Finish<T> finish = {};  // On the host. Its roots are ignored: they are the nodes.
+  bool shares_plan = true;
+  int depth = 1;  // Copies of the layer, each on the output of the one before.
+};
+
+// The features are stored as X. The gradients for the root kernel and the bias follow
+// that for the kernel. Those of a stack are its first layer's.
+template <typename T, typename X = T>
 class OnGpu {
  public:
-  explicit OnGpu(const Problem<T>& problem) : results_(problem.shape) {
-    gpu::check(cudaStreamCreate(&stream_));
-    conv_ = {problem.shape, upload(problem.nodes), upload(problem.edges),
-             upload(problem.pseudo), upload(problem.kernel)};
-    output_ = {upload(results_.output), upload(results_.winners)};
-    gradients_ = {upload(problem.upstream), output_.winners, upload(results_.nodes),
-                  upload(results_.pseudo), upload(results_.kernel)};
+  explicit OnGpu(const Problem<T>& problem, const GpuOptions<T>& options = {})
+      : shape_(problem.shape),
+        options_(options),
+        root_size_(options.finish.root_kernel
+                       ? int64_t(shape_.in_channels) * shape_.out_channels
+                       : 0),
+        bias_size_(options.finish.bias ? shape_.out_channels : 0) {
+    gpu::Layer<T, X> layer{
+        {shape_, upload<X>(problem.nodes), upload<int64_t>(problem.edges),
+         upload<T>(problem.pseudo), upload<T>(problem.kernel)},
+        {nullptr, shape_.in_channels,
+         memory_.upload<T>(options.finish.root_kernel, root_size_),
+         memory_.upload<T>(options.finish.bias, bias_size_), options.finish.activation},
+        options.product,
+        {}};
+    if (options.shares_plan) {
+      const int64_t bytes = gpu::plan_bytes<T>(shape_.geometry(), options.limits);
+      plan_ = memory_.allocate<char>(bytes);
+      layer.plan = {plan_, bytes, shape_.sources, shape_.targets};
+    }
+    for (int index = 0; index < options.depth; ++index) {
+      layer.finish.roots = layer.conv.nodes;
+      add_stage(layer);
+      layer.conv.nodes = stages_.back().output.values;
+    }
+    stages_.back().gradients.upstream = upload<X>(problem.upstream);
   }
-  OnGpu(const OnGpu&) = delete;
-  ~OnGpu() { cudaStreamDestroy(stream_); }
 
-  void forward() { gpu::forward(conv_, output_, device(forward_scratch_)); }
+  GpuMemory& memory() { return memory_; }
+  int64_t plan_bytes() const { return stages_[0].layer.plan.size; }
+
+  void plan() {
+    if (!options_.shares_plan) return;
+    const Convolution<T, X>& conv = stages_[0].layer.conv;
+    gpu::make_plan(conv.geometry(), conv.edges, conv.pseudo, plan_, device());
+  }
+
+  void forward() {
+    for (const Stage& stage : stages_)
+      gpu::forward(stage.layer, stage.output, device());
+  }
 
   // One call for each group of gradients, as TensorFlow makes them.
   void backward() {
-    Gradients<T> wanted = gradients_;
-    wanted.pseudo = nullptr;
-    gpu::backward(conv_, wanted, device(backward_scratch_));
+    for (auto stage = stages_.rbegin(); stage != stages_.rend(); ++stage) {
+      Gradients<T, X> wanted = stage->gradients;
+      wanted.pseudo = nullptr;
+      gpu::backward(stage->layer, wanted, device());
+    }
   }
 
   void backward_for_pseudo() {
-    Gradients<T> wanted = gradients_;
-    wanted.nodes = wanted.kernel = nullptr;
-    gpu::backward(conv_, wanted, device(pseudo_scratch_));
+    Gradients<T, X> wanted = stages_[0].gradients;
+    wanted.nodes = nullptr;
+    wanted.kernel = wanted.root_kernel = wanted.bias = nullptr;
+    gpu::backward(stages_[0].layer, wanted, device());
   }
 
-  void wait() { gpu::check(cudaStreamSynchronize(stream_)); }
-
-  Results<T> solve() {
+  void step() {
+    plan();
     forward();
     backward();
-    backward_for_pseudo();
-    download(output_.values, results_.output);
-    download(output_.winners, results_.winners);
-    download(gradients_.nodes, results_.nodes);
-    download(gradients_.pseudo, results_.pseudo);
-    download(gradients_.kernel, results_.kernel);
-    wait();
-    return results_;
   }
 
-  // The most scratch memory that one call has taken.
-  size_t scratch_bytes() const {
-    return std::max(
-        {forward_scratch_.bytes, backward_scratch_.bytes, pseudo_scratch_.bytes});
+  Results<T> solve() {
+    step();
+    backward_for_pseudo();
+    const Gradients<T, X>& gradients = stages_[0].gradients;
+    Results<T> results(shape_);
+    download(stages_.back().output.values, results.output);
+    download(stages_.back().output.winners, results.winners);
+    download(gradients.nodes, results.nodes);
+    download(gradients.pseudo, results.pseudo);
+    download(gradients.kernel, results.kernel);
+    results.kernel.resize(shape_.kernel_size() + root_size_ + bias_size_);
+    T* others = results.kernel.data() + shape_.kernel_size();
+    memory_.download(gradients.root_kernel, others, root_size_);
+    memory_.download(gradients.bias, others + root_size_, bias_size_);
+    return results;
   }
 
  private:
-  struct Arena {
-    std::vector<std::shared_ptr<void>> blocks;
-    size_t bytes = 0;
+  struct Stage {
+    gpu::Layer<T, X> layer;
+    Output<X> output;
+    Gradients<T, X> gradients;
   };
 
-  // All bits set make NaN, and an index out of range.
-  void* extend(Arena& arena, size_t bytes) {
-    void* memory;
-    gpu::check(cudaMalloc(&memory, bytes));
-    arena.blocks.emplace_back(memory, cudaFree);
-    arena.bytes += bytes;
-    gpu::check(cudaMemsetAsync(memory, 0xff, bytes, stream_));
-    return memory;
+  void add_stage(const gpu::Layer<T, X>& layer) {
+    const bool is_max = shape_.aggregation == Aggregation::kMax;
+    const Output<X> output{memory_.allocate<X>(shape_.output_size()),
+                           memory_.allocate<int32_t>(is_max * shape_.output_size())};
+    const Gradients<T, X> gradients{nullptr,
+                                    output.winners,
+                                    memory_.allocate<X>(shape_.nodes_size()),
+                                    memory_.allocate<T>(shape_.pseudo_size()),
+                                    memory_.allocate<T>(shape_.kernel_size()),
+                                    memory_.allocate<T>(root_size_),
+                                    memory_.allocate<T>(bias_size_),
+                                    output.values};
+    if (!stages_.empty()) stages_.back().gradients.upstream = gradients.nodes;
+    stages_.push_back({layer, output, gradients});
   }
 
-  // A repeated call asks for the same blocks, and gets those of the first, so that a
-  // benchmark doesn't time cudaMalloc.
-  gpu::Device device(Arena& scratch) {
-    return {stream_, [this, &scratch, next = size_t(0)](size_t bytes) mutable {
-              if (next == scratch.blocks.size()) extend(scratch, bytes);
-              return scratch.blocks[next++].get();
-            }};
+  gpu::Device device() { return memory_.device(options_.limits); }
+
+  template <typename Stored, typename Value>
+  Stored* upload(const std::vector<Value>& values) {
+    return memory_.upload<Stored>(values.data(), values.size());
   }
 
-  template <typename Value>
-  Value* upload(const std::vector<Value>& values) {
-    if (values.empty()) return nullptr;
-    const size_t bytes = values.size() * sizeof(Value);
-    void* memory = extend(arrays_, bytes);
-    gpu::check(
-        cudaMemcpyAsync(memory, values.data(), bytes, cudaMemcpyHostToDevice, stream_));
-    return static_cast<Value*>(memory);
+  template <typename Stored, typename Value>
+  void download(const Stored* memory, std::vector<Value>& values) {
+    memory_.download(memory, values.data(), values.size());
   }
 
-  template <typename Value>
-  void download(const Value* memory, std::vector<Value>& values) {
-    if (values.empty()) return;
-    gpu::check(cudaMemcpyAsync(values.data(), memory, values.size() * sizeof(Value),
-                               cudaMemcpyDeviceToHost, stream_));
-  }
-
-  Results<T> results_;
-  cudaStream_t stream_;
-  Arena arrays_, forward_scratch_, backward_scratch_, pseudo_scratch_;
-  Convolution<T> conv_;
-  Output<T> output_;
-  Gradients<T> gradients_;
+  GpuMemory memory_;
+  const Shape shape_;
+  const GpuOptions<T> options_;
+  const int64_t root_size_, bias_size_;
+  void* plan_ = nullptr;
+  std::vector<Stage> stages_;
 };
 
 }  // namespace keras_gdl::tests

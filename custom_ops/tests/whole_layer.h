@@ -26,13 +26,17 @@ class WholeLayer {
     for (size_t i = 0; i < weights_.size(); ++i) weights_[i] = T(std::sin(1.7 * i + 1));
   }
 
+  Finish<T> finish() const {
+    return {problem_.nodes.data(), shape_.in_channels,
+            root_size_ ? weights_.data() : nullptr, weights_.data() + root_size_,
+            activation_};
+  }
+
   // With plans of this budget, and packed weights.
   Results<T> solve(int thread_count, int64_t budget) const {
     const cpu::Threads threads = threads_for(thread_count);
     const Convolution<T> conv = problem_.convolution();
-    const Finish<T> finish{conv.nodes, shape_.in_channels,
-                           root_size_ ? weights_.data() : nullptr,
-                           weights_.data() + root_size_, activation_};
+    const Finish<T> finish = this->finish();
     std::vector<int64_t> words;
     const auto plan = [&](cpu::Pass pass) {
       const cpu::PlanRequest<T> request{conv.geometry(), conv.edges, conv.pseudo, pass,

@@ -122,13 +122,16 @@ class SplineConv(Convolution):
     def call(
         self, nodes: Any, edges: Any, pseudo: Any, targets: Any = None
     ) -> tf.Tensor:
-        nodes, pseudo = self.widen(nodes), self.widen(pseudo)
+        nodes = tf.convert_to_tensor(nodes, dtype_hint=self.wide_dtype)
+        if nodes.dtype != self.compute_dtype:  # A GPU takes a narrow one as it comes.
+            nodes = self.widen(nodes)
+        pseudo = self.widen(pseudo)
         roots = nodes if targets is None else self.widen(targets)
         self._check_shapes(nodes.shape, pseudo.shape, roots.shape)
         problem = convolution.pose(
             *(nodes, edges, pseudo, self.kernel),
             *(self.kernel_size, self.degree, self.closed, self.aggregation),
-            num_targets=tensors.size_of(roots, -2),
+            num_targets=convolution.count_nodes(roots),
         )
         if self.use_root:
             roots = problem.nodes if roots is nodes else convolution.with_signals(roots)
@@ -139,7 +142,9 @@ class SplineConv(Convolution):
         fused = next((n for n, f in _FUSED.items() if f is self.activation), None)
         problem = problem._replace(activation=fused or "linear")
         output = convolution.solve(problem, nodes.shape.rank)
-        return tf.cast(output if fused else self.activation(output), self.compute_dtype)
+        if not fused:
+            output = self.activation(self.widen(output))
+        return tf.cast(output, self.compute_dtype)
 
     def usage(self, pseudo: Any) -> np.ndarray:
         """How much of a data set falls on each control point.

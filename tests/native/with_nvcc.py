@@ -3,6 +3,7 @@
 Plain `pytest` leaves them out. .ci/cuda installs the tools and names this file.
 """
 
+import dataclasses
 import re
 import subprocess
 
@@ -10,7 +11,7 @@ import pytest
 from tensorflow.python.framework import kernels
 
 from benchmarks.gpu import program
-from keras_gdl.native import cuda_toolchain, toolchain
+from keras_gdl.native import cuda_toolchain, library, toolchain
 from keras_gdl.ops.spline import gpu
 from tests.support import run_python
 
@@ -20,18 +21,18 @@ def built():
     return run_python("-m", "keras_gdl", "build", "--cuda").splitlines()[-1]
 
 
-def dump(option, path):
+def dump(*arguments):
     tool = cuda_toolchain.find_nvcc().path.with_name("cuobjdump")
-    return toolchain.run([str(tool), option, path])
+    return toolchain.run([str(tool), *arguments])
 
 
 def test_the_convolution_has_the_same_types_on_the_gpu_as_on_the_cpu(built):
     gpu.load()
     registered = {"CPU": set(), "GPU": set()}
     for kernel in kernels.get_all_registered_kernels().kernel:
-        if kernel.op.startswith("KerasGdlSplineConv"):
-            [dtype] = kernel.constraint[0].allowed_values.list.type
-            registered[kernel.device_type].add((kernel.op, dtype))
+        if kernel.op.startswith(("KerasGdlSplineConv", "KerasGdlSplineGpuPlan")):
+            dtypes = [each.allowed_values.list.type[0] for each in kernel.constraint]
+            registered[kernel.device_type].add((kernel.op, *dtypes))
     assert registered["GPU"] == registered["CPU"] != set()
 
 
@@ -42,15 +43,36 @@ def test_no_cuda_symbol_is_imported_or_exported(built):
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
-def test_the_main_float32_kernels_spill_no_registers(architecture, built):
+def test_no_kernel_spills_registers(architecture, built):
     sections = dump("--dump-resource-usage", built).split("arch = ")
     usage = "".join(s for s in sections if s.startswith(architecture))
-    # Spills go to the stack. Only the gradient for pseudo keeps arrays of its own
-    # there: an EdgeBasis and five sums.
-    limits = {"Aggregate": 0, "MultiplyCells": 0, "DifferentiatePseudo": 352}
-    for name, limit in limits.items():
-        stacks = re.findall(rf"{name}IfLi\w+:\s+REG:\d+ STACK:(\d+)", usage)
-        assert len(stacks) == 3 and max(map(int, stacks)) <= limit, name
+    # Spills go to the stack.
+    stacks = dict(re.findall(r"Function (\w+):\s+REG:\d+ STACK:(\d+)", usage))
+    assert len([name for name in stacks if "Multiply" in name]) == 19
+    assert [name for name, size in stacks.items() if size != "0"] == []
+
+
+@pytest.mark.parametrize(
+    ("architecture", "instructions"),
+    [
+        ("sm_75", {"6__half": "F32"}),
+        *(
+            (name, {"6__half": "F32", "13__nv_bfloat16": "F32.BF16", "f": "F32.TF32"})
+            for name in ("sm_80", "sm_90")
+        ),
+    ],
+)
+def test_the_tensor_products_alone_use_tensor_cores(architecture, instructions, built):
+    """`instructions` has the types of HMMA, by the mangled name of the product's."""
+    code = dump("--dump-sass", f"--gpu-architecture={architecture}", built)
+    found = []
+    for function in code.split("Function : ")[1:]:
+        product = re.match(r"\w*TensorProductI(\w+?)E", function)
+        expected = instructions.get(product[1]) if product else None
+        assert set(re.findall(r"HMMA\.\d+\.(\S+)", function)) == {expected} - {None}
+        found += [product[1]] if expected else []
+    # The forward product, and those for the two gradients.
+    assert sorted(found) == sorted(3 * list(instructions))
 
 
 def test_all_atomics_are_on_integers(built):
@@ -59,7 +81,13 @@ def test_all_atomics_are_on_integers(built):
 
 
 def test_the_standalone_program_builds_and_reports_a_missing_gpu(tmp_path):
-    program.build(cuda_toolchain.find_nvcc().path, "sm_90", tmp_path / "gpu_test")
+    commands = cuda_toolchain.recipe().commands()
+    kernels = {s: c for s, c in commands.compilers.items() if s.endswith(".cu")}
+    objects = library.objects(dataclasses.replace(commands, compilers=kernels))
+    program.build(
+        *(cuda_toolchain.find_nvcc().path, "sm_90", tmp_path / "gpu_test"),
+        dict(zip(kernels, objects, strict=True)),
+    )
     result = subprocess.run(
         [tmp_path / "gpu_test"],
         env={"CUDA_VISIBLE_DEVICES": ""},

@@ -10,7 +10,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
+#include <string>
 
 #define __host__
 #define __device__
@@ -35,9 +37,26 @@ struct cudaLaunchConfig_t {
   cudaStream_t stream;
 };
 
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
+
 namespace emulation {
 
 constexpr int kLanes = 32;
+
+// As 80 for compute capability 8.0. EMULATION_ARCHITECTURE sets it.
+int architecture();
+
+// With EMULATION_COUNTS set, a program prints these when it ends.
+struct Counts {
+  int64_t waits, launches;
+  int64_t multiply_adds;  // On tensor cores.
+  int64_t cub_bytes;      // That a radix sort or a scan has to read.
+};
+extern Counts counts;
+
+[[noreturn]] void fail(const std::string& message);
 
 struct Site {
   const char* file;
@@ -48,14 +67,16 @@ struct Site {
   }
 };
 
-enum class Scope { kWarp, kBlock };
+// As "file.h:line".
+std::string name(Site site);
 
-// Returns once all threads of the scope have arrived. It is an error if some of them
-// wait elsewhere, or have ended.
-void barrier(Scope scope, Site site);
+// Both return once all threads of the block, or all lanes of the warp, have arrived. It
+// is an error if some of them wait elsewhere, or have ended.
+void barrier(Site site);
+// Before that, `action` runs once, on the arguments of all lanes.
+void as_warp(Site site, void* argument, void (*action)(void* const*, Site));
 
-// Returns the values that the warp's lanes pass. `mask` must name them all.
-const uint32_t* exchange(unsigned mask, uint32_t value, Site site);
+bool is_shared(const void* memory, size_t bytes);
 
 cudaError_t launch(const cudaLaunchConfig_t& config,
                    const std::function<void()>& thread);
@@ -70,9 +91,7 @@ inline dim3 threadIdx, blockIdx;
 using std::max;
 using std::min;
 
-inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
-inline unsigned __umulhi(unsigned a, unsigned b) { return uint64_t(a) * b >> 32; }
+inline void __trap() { emulation::fail("the kernel trapped"); }
 
 // For integers alone, so that a floating-point atomic doesn't compile.
 template <typename Integer>
@@ -83,34 +102,8 @@ Integer atomicAdd(Integer* address, Integer amount) {
 inline void atomicMax(int* address, int value) { *address = max(*address, value); }
 
 inline void __syncthreads(emulation::Site site = emulation::Site::here()) {
-  emulation::barrier(emulation::Scope::kBlock, site);
+  emulation::barrier(site);
 }
-
-inline void __syncwarp(emulation::Site site = emulation::Site::here()) {
-  emulation::barrier(emulation::Scope::kWarp, site);
-}
-
-inline uint32_t __shfl_sync(unsigned mask, uint32_t value, int lane,
-                            emulation::Site site = emulation::Site::here()) {
-  return emulation::exchange(mask, value, site)[unsigned(lane) % emulation::kLanes];
-}
-
-inline uint32_t __shfl_up_sync(unsigned mask, uint32_t value, int distance,
-                               emulation::Site site = emulation::Site::here()) {
-  const int lane = threadIdx.x % emulation::kLanes;
-  return __shfl_sync(mask, value, lane < distance ? lane : lane - distance, site);
-}
-
-inline uint32_t __shfl_down_sync(unsigned mask, uint32_t value, int distance,
-                                 emulation::Site site = emulation::Site::here()) {
-  const int lane = threadIdx.x % emulation::kLanes, other = lane + distance;
-  return __shfl_sync(mask, value, other < emulation::kLanes ? other : lane, site);
-}
-
-unsigned __match_any_sync(unsigned mask, uint32_t value,
-                          emulation::Site site = emulation::Site::here());
-unsigned __ballot_sync(unsigned mask, bool vote,
-                       emulation::Site site = emulation::Site::here());
 
 template <typename... Parameters, typename... Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config,
@@ -121,7 +114,17 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config,
 
 inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 inline const char* cudaGetErrorString(cudaError_t) { return "invalid argument"; }
-inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
+
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) {
+  ++emulation::counts.waits;
+  return cudaSuccess;
+}
+
+template <typename Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel*) {
+  attributes->ptxVersion = emulation::architecture();
+  return cudaSuccess;
+}
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);

@@ -19,7 +19,7 @@
 #include "custom_ops/tests/emulation/poison.h"
 
 namespace keras_gdl::gpu {
-alignas(16) unsigned char shared_memory[48 * 1024];
+alignas(128) unsigned char shared_memory[48 * 1024];
 }  // namespace keras_gdl::gpu
 
 struct CUstream_st {
@@ -42,8 +42,8 @@ using keras_gdl::gpu::shared_memory;
 
 // Where a thread waits.
 struct Stop {
-  Scope scope;
   Site site;
+  void (*action)(void* const*, Site);  // Null at a barrier of the block.
 };
 
 constexpr Site kEnd{"the kernel's end", 0};
@@ -53,24 +53,21 @@ void run_kernels();
 struct Thread {
   Fiber fiber{run_kernels};
   Stop stop{};
-  int exchanges = 0;
 };
 
 Fiber scheduler;
 std::deque<Thread> threads;
 const std::function<void()>* kernel;
-// Two sets of values take turns, as a lane may be one exchange ahead of the others.
-uint32_t exchanged[2][1024];
+size_t shared_bytes;
+void* arguments[1024];
 
-[[noreturn]] void fail(const std::string& message) {
-  std::fprintf(stderr, "Block %u: %s\n", blockIdx.x, message.c_str());
-  std::abort();
-}
-
-std::string name(Site site) {
-  const std::string path = site.file;
-  return path.substr(path.rfind('/') + 1) + ":" + std::to_string(site.line);
-}
+struct Report {
+  ~Report() {
+    if (!std::getenv("EMULATION_COUNTS")) return;
+    std::printf("waits=%ld\nlaunches=%ld\nmultiply_adds=%ld\ncub_bytes=%ld\n",
+                counts.waits, counts.launches, counts.multiply_adds, counts.cub_bytes);
+  }
+} report;
 
 void wait_at(Stop stop) {
   Thread& thread = threads[threadIdx.x];
@@ -81,7 +78,7 @@ void wait_at(Stop stop) {
 void run_kernels() {
   for (;;) {
     (*kernel)();
-    wait_at({Scope::kBlock, kEnd});
+    wait_at({kEnd, nullptr});
   }
 }
 
@@ -102,38 +99,51 @@ void run_block(const cudaLaunchConfig_t& config) {
   do {
     for (const int warp : config.stream->sequence(config.blockDim.x / kLanes)) {
       const std::vector<int> lanes = config.stream->sequence(kLanes);
-      do {
+      for (;;) {
         for (const int lane : lanes) {
           threadIdx.x = warp * kLanes + lane;
           scheduler.switch_to(threads[threadIdx.x].fiber);
         }
-      } while (common_stop(warp * kLanes, kLanes).scope == Scope::kWarp);
+        const Stop stop = common_stop(warp * kLanes, kLanes);
+        if (!stop.action) break;
+        stop.action(arguments + warp * kLanes, stop.site);
+      }
     }
   } while (common_stop(0, config.blockDim.x).site.line != kEnd.line);
 }
 
-// A mask of the lanes whose value is `wanted`.
-unsigned lanes_with(const uint32_t* values, uint32_t wanted) {
-  unsigned mask = 0;
-  for (int lane = 0; lane < kLanes; ++lane) {
-    mask |= unsigned(values[lane] == wanted) << lane;
-  }
-  return mask;
-}
-
 }  // namespace
 
-void barrier(Scope scope, Site site) {
-  static const char* const skipped = std::getenv("EMULATION_SKIP_BARRIER");
-  if (!skipped || name(site) != skipped) wait_at({scope, site});
+Counts counts;
+
+int architecture() {
+  static const char* const chosen = std::getenv("EMULATION_ARCHITECTURE");
+  return chosen ? std::atoi(chosen) : 90;
 }
 
-const uint32_t* exchange(unsigned mask, uint32_t value, Site site) {
-  if (mask != 0xffffffff) fail("only whole warps are emulated, at " + name(site));
-  uint32_t* values = exchanged[threads[threadIdx.x].exchanges ^= 1];
-  values[threadIdx.x] = value;
-  wait_at({Scope::kWarp, site});
-  return values + threadIdx.x / kLanes * kLanes;
+void fail(const std::string& message) {
+  std::fprintf(stderr, "Block %u: %s\n", blockIdx.x, message.c_str());
+  std::abort();
+}
+
+std::string name(Site site) {
+  const std::string path = site.file;
+  return path.substr(path.rfind('/') + 1) + ":" + std::to_string(site.line);
+}
+
+void barrier(Site site) {
+  static const char* const skipped = std::getenv("EMULATION_SKIP_BARRIER");
+  if (!skipped || name(site) != skipped) wait_at({site, nullptr});
+}
+
+void as_warp(Site site, void* argument, void (*action)(void* const*, Site)) {
+  arguments[threadIdx.x] = argument;
+  wait_at({site, action});
+}
+
+bool is_shared(const void* memory, size_t bytes) {
+  const uintptr_t offset = uintptr_t(memory) - uintptr_t(shared_memory);
+  return offset < shared_bytes && bytes <= shared_bytes - offset;
 }
 
 cudaError_t launch(const cudaLaunchConfig_t& config,
@@ -145,6 +155,8 @@ cudaError_t launch(const cudaLaunchConfig_t& config,
   }
   if (threads.size() < block) threads.resize(block);
   kernel = &thread;
+  shared_bytes = used;
+  ++counts.launches;
   set_poisoned(shared_memory, sizeof(shared_memory), true);
   set_poisoned(shared_memory, used, false);
   on_device([&] {
@@ -157,14 +169,6 @@ cudaError_t launch(const cudaLaunchConfig_t& config,
 }
 
 }  // namespace emulation
-
-unsigned __match_any_sync(unsigned mask, uint32_t value, emulation::Site site) {
-  return emulation::lanes_with(emulation::exchange(mask, value, site), value);
-}
-
-unsigned __ballot_sync(unsigned mask, bool vote, emulation::Site site) {
-  return emulation::lanes_with(emulation::exchange(mask, vote, site), true);
-}
 
 cudaError_t cudaStreamCreate(cudaStream_t* stream) {
   static int created = 0;

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice, check_integer
 from keras_gdl.ops import tensors
-from keras_gdl.ops.spline import basis, dispatch
+from keras_gdl.ops.spline import basis, dispatch, plan
 from keras_gdl.ops.spline.layout import AGGREGATIONS, Closed, KernelSize, Spline
 from keras_gdl.ops.spline.problem import Problem
 
@@ -90,13 +90,13 @@ def pose(
             f"shape {nodes.shape}."
         )
     if num_targets is None:
-        num_targets = tensors.size_of(nodes, -2)
+        num_targets = count_nodes(nodes)
     elif tf.is_tensor(num_targets):
         num_targets = tf.cast(num_targets, tf.int64)
     else:
         num_targets = check_integer("num_targets", num_targets, low=0)
     return Problem(
-        tf.cast(with_signals(nodes), dtype),
+        tf.cast(with_signals(nodes), nodes.dtype if dispatch.is_for_gpu() else dtype),
         edges,
         _as_matrix(pseudo),
         kernel,
@@ -110,6 +110,10 @@ def solve(problem: Problem, rank: int) -> tf.Tensor:
     """The output, with the rank that the caller's nodes had."""
     output = dispatch.convolve(problem)
     return output if rank == 3 else tf.squeeze(output, 0)
+
+
+def count_nodes(x: tf.Tensor) -> tensors.Size:
+    return plan.count_on_host(x) if dispatch.is_for_gpu() else tensors.size_of(x, -2)
 
 
 def with_signals(x: tf.Tensor) -> tf.Tensor:

@@ -21,7 +21,18 @@ def mode() -> str:
 
 @tracing.replaceable
 def convolve(problem: Problem) -> tf.Tensor:
-    return (native if _runs_native() else portable).convolve(problem)
+    if not _runs_native():
+        return portable.convolve(problem)
+    if not gpu.devices():
+        return native.convolve(problem)
+    if fault := gpu.tensor_core_fault(problem.nodes.dtype.name):
+        _warn_once(f"SplineConv runs without tensor cores. {fault}")
+    return native.convolve(problem, "scalar" if fault else "auto")
+
+
+def is_for_gpu() -> bool:
+    """Whether `convolve` will add the native op, with a GPU to run it."""
+    return bool(gpu.devices()) and _runs_native()
 
 
 @functools.cache
@@ -44,14 +55,13 @@ def _runs_native() -> bool:
     if cause and mode() == "native":
         raise RuntimeError(f"KERAS_GDL_KERNELS=native, but the op can't run. {cause}")
     if cause:
-        _warn_once(cause)
+        _warn_once(
+            f"SplineConv runs on its slower portable path. {cause} To choose that path "
+            "without this warning, set KERAS_GDL_KERNELS=portable."
+        )
     return cause is None
 
 
 @functools.cache
-def _warn_once(cause: str) -> None:
-    warnings.warn(
-        f"SplineConv runs on its slower portable path. {cause} To choose that path "
-        "without this warning, set KERAS_GDL_KERNELS=portable.",
-        stacklevel=2,
-    )
+def _warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=2)

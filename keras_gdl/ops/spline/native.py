@@ -13,36 +13,43 @@ _INPUTS = {"nodes": 0, "pseudo": 2, "kernel": 3, "root_kernel": 4, "bias": 5}
 _PLAN, _UPSTREAM = 6, 7
 
 
-def convolve(problem: Problem) -> tf.Tensor:
-    # A graph is placed after it is traced, and the CUDA kernels only aggregate.
-    on_cpu = not tf.config.list_logical_devices("GPU")
-    is_fused = on_cpu and (problem.roots is None or problem.roots is problem.nodes)
+def convolve(problem: Problem, product: str | None = None) -> tf.Tensor:
+    """`product` is the op's attribute where there is a GPU, and else None."""
+    is_fused = problem.roots is None or problem.roots is problem.nodes
     posed = problem if is_fused else Problem(*problem[:7])
-    missing = tf.zeros([0], problem.nodes.dtype)
+    missing = tf.zeros([0], problem.kernel.dtype)
     output, _ = library.load().keras_gdl_spline_conv(
         *posed[:4],
         root_kernel=missing if posed.root_kernel is None else posed.root_kernel,
         bias=missing if posed.bias is None else posed.bias,
-        plan=plan.shared_plan(posed, backward=False) if on_cpu else plan.no_plan(),
         num_targets=posed.num_targets,
         activation=posed.activation,
+        product=product or "auto",
+        **plan.shared_plan(posed, False, for_gpu=product is not None)._asdict(),
         **posed.attributes(),
     )
-    return output if is_fused else problem.finish(output)
+    if is_fused:
+        return output
+    return problem.finish(tf.cast(output, problem.kernel.dtype))
 
 
 def _problem_of(op: tf.Operation, upstream: tf.Tensor) -> Problem:
+    upstream = tf.ensure_shape(upstream, [None] * 3)
     nodes, edges, pseudo, kernel, *terms = op.inputs[:_PLAN]
     root_kernel, bias = (None if _is_missing(term) else term for term in terms)
     sizes, degree, closed = map(op.get_attr, ("kernel_size", "degree", "closed"))
     return Problem(
         *(nodes, edges, pseudo, kernel),
-        size_of(tf.ensure_shape(upstream, [None] * 3), 1),
+        plan.count_on_host(upstream) if _is_for_gpu(op) else size_of(upstream, 1),
         Spline(tuple(sizes), degree, tuple(closed)),
         tf.compat.as_str(op.get_attr("aggregation")),
         *(nodes, root_kernel, bias),
         tf.compat.as_str(op.get_attr("activation")),
     )
+
+
+def _is_for_gpu(op: tf.Operation) -> bool:
+    return not _is_missing(op.inputs[-1])
 
 
 def _is_missing(tensor: tf.Tensor) -> bool:
@@ -60,9 +67,9 @@ def _first_derivatives(
         for name, index in _INPUTS.items()
         if index not in unwatched and getattr(problem, name) is not None
     ]
-    reverse = op.inputs[_PLAN]
-    if not _is_missing(reverse):
-        reverse = plan.shared_plan(problem, backward=True)
+    reverse = plan.Plan(op.inputs[_PLAN], op.inputs[-1])
+    if not _is_missing(reverse.plan):
+        reverse = plan.shared_plan(problem, True, _is_for_gpu(op))
     output, winners = op.outputs
     if problem.activation == "linear":
         output = tf.zeros([0], output.dtype)  # So that it can be freed.
@@ -76,8 +83,9 @@ def _first_derivatives(
             continue
         results = library.load().keras_gdl_spline_conv_grad(
             *op.inputs[:_PLAN],
-            *(reverse, upstream, winners, output),
+            *(reverse.plan, upstream, winners, output, reverse.plan_counts),
             activation=problem.activation,
+            product=op.get_attr("product"),
             **problem.attributes(),
             **{f"for_{name}": name in wanted for name in _INPUTS},
         )
@@ -98,7 +106,6 @@ def _second_derivatives(
         for name in _INPUTS
         if (tensor := getattr(problem, name)) is not None
     }
-    problem = problem._replace(**copies, roots=copies["nodes"])
     variables = {_INPUTS[name]: copy for name, copy in copies.items()}
     variables[_UPSTREAM] = tf.identity(op.inputs[_UPSTREAM])
     used = [
@@ -110,10 +117,15 @@ def _second_derivatives(
         outer.watch(variables)
         with tf.GradientTape() as inner:
             inner.watch(variables)
-            output = portable.convolve(problem)
+            nodes = tf.cast(copies["nodes"], problem.kernel.dtype)
+            wide = problem._replace(**{**copies, "nodes": nodes}, roots=nodes)
+            output = tf.cast(portable.convolve(wide), problem.nodes.dtype)
         first = inner.gradient(output, [x for x, _ in used], variables[_UPSTREAM])
         total = tf.add_n(
-            [tf.reduce_sum(g * c) for g, (_, c) in zip(first, used, strict=True)]
+            [
+                tf.reduce_sum(tf.cast(g, nodes.dtype) * tf.cast(c, nodes.dtype))
+                for g, (_, c) in zip(first, used, strict=True)
+            ]
         )
     results = outer.gradient(total, variables, unconnected_gradients="zero")
     return [results.get(index) for index in range(len(op.inputs))]

@@ -5,12 +5,13 @@ of nodes, plans for itself.
 """
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from keras_gdl.native import library
 from keras_gdl.ops.spline.problem import Problem
-from keras_gdl.ops.tensors import size_of
+from keras_gdl.ops.tensors import Size, size_of
 
 # A graph holds its plans in this collection, so they go when it goes.
 _PLANS = object()
@@ -18,35 +19,59 @@ _PLANS = object()
 _CONVERSIONS = {"Cast", "EnsureShape", "ExpandDims", "Identity", "StopGradient"}
 
 tf.no_gradient("KerasGdlSplinePlan")
+tf.no_gradient("KerasGdlSplineGpuPlan")
 
 
-def no_plan() -> tf.Tensor:
-    return tf.zeros([0], tf.uint8)
+class Plan(NamedTuple):
+    """As the convolution's ops take it. Only a GPU's plan has counts."""
+
+    plan: tf.Tensor
+    plan_counts: tf.Tensor
 
 
-def shared_plan(problem: Problem, backward: bool) -> tf.Tensor:
+def count_on_host(x: tf.Tensor) -> Size:
+    """The number of nodes, for an op on a GPU.
+
+    TensorFlow would cut an int64 shape on the GPU, and wait for it to come back.
+    """
+    if x.shape[-2] is not None:
+        return x.shape[-2]
+    shape = tf.shape(x, tf.int64)
+    with tf.device("/CPU:0"):
+        return shape[-2]
+
+
+def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> Plan:
     geometry = (problem.edges, problem.pseudo)
     if tf.executing_eagerly() or not all(map(tf.is_symbolic_tensor, geometry)):
-        return no_plan()
+        return Plan(_missing(), _missing())
     collection = tf.compat.v1.get_default_graph().get_collection_ref(_PLANS)
     if not collection:
         collection.append({})
     plans = collection[0]
 
     edges, pseudo = map(_origin, geometry)
-    # Under max aggregation, both passes work from the sources.
-    backward = backward and problem.aggregation != "max"
-    key = (edges, pseudo, problem.spline, problem.aggregation, backward)
+    # On a GPU, and under max aggregation, both passes work from the sources.
+    backward = backward and not for_gpu and problem.aggregation != "max"
+    key = (edges, pseudo, problem.spline, problem.aggregation, backward, for_gpu)
     if key not in plans:
-        plans[key] = library.load().keras_gdl_spline_plan(
-            *geometry,
-            size_of(problem.nodes, 1),
-            problem.num_targets,
-            **problem.attributes(),
-            backward=backward,
-            remember=edges[0].type == "Const",
-        )
+        plans[key] = _make(problem, backward, for_gpu, edges[0].type == "Const")
     return plans[key]
+
+
+def _make(problem: Problem, backward: bool, for_gpu: bool, remember: bool) -> Plan:
+    ops = library.load()
+    sources = count_on_host(problem.nodes) if for_gpu else size_of(problem.nodes, 1)
+    inputs = (problem.edges, problem.pseudo, sources, problem.num_targets)
+    attributes = {**problem.attributes(), "remember": remember}
+    if for_gpu:
+        return Plan(*ops.keras_gdl_spline_gpu_plan(*inputs, **attributes))
+    plan = ops.keras_gdl_spline_plan(*inputs, **attributes, backward=backward)
+    return Plan(plan, _missing())
+
+
+def _missing() -> tf.Tensor:
+    return tf.zeros([0], tf.uint8)
 
 
 def _origin(tensor: tf.Tensor) -> tuple[tf.Operation, int, Hashable]:

@@ -15,7 +15,8 @@ ACTIVATIONS = {"linear": lambda x: x, "relu": tf.nn.relu, "elu": tf.nn.elu}
 class Problem(NamedTuple):
     """`activation(aggregate(messages) + roots @ root_kernel + bias)`: `[B, M, Cout]`.
 
-    The float tensors share one type, float32 or float64.
+    The float tensors share one type, float32 or float64. Only the op on a GPU takes
+    narrower nodes, and may then give its result in their type.
     """
 
     nodes: tf.Tensor  # [B, N, Cin]

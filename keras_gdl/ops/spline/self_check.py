@@ -1,6 +1,7 @@
 """Holds the native op on one device to the portable path on the CPU."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -9,74 +10,110 @@ from keras_gdl.ops.spline import native, portable
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.spline.problem import Problem
 
-# Type, channels, filters, spline and aggregation. They reach every CUDA kernel.
-_CASES = (
-    ("float32", 40, 12, Spline((3, 3, 3), 1, (False,) * 3), "mean"),
-    ("float32", 12, 3, Spline((4, 3), 2, (False, True)), "max"),
-    ("float32", 3, 40, Spline((5,), 3, (False,)), "sum"),
-    ("float64", 20, 5, Spline((3, 4), 1, (True, False)), "mean"),
-)
-_TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
-_NODES = 50
+Tensors = dict[str, tf.Tensor]
+
+# Channels, filters, spline and aggregation. They reach every CUDA kernel of their type.
+_MEAN = (72, 20, Spline((3, 3), 1, (False, True)), "mean")
+_MAX = (5, 3, Spline((4, 3), 2, (False, True)), "max")
+_SUM = (3, 70, Spline((5,), 3, (False,)), "sum")
+_CASES = {
+    "float32": (_MEAN, _MAX, _SUM),
+    "float64": (_MEAN, _MAX),
+    "float16": (_MEAN,),
+    "bfloat16": (_MEAN,),
+}
+TYPES = tuple(_CASES)
+# TF32 has the digits of float16.
+_TOLERANCES = {"float32": 1e-4, "float64": 1e-10, "float16": 4e-3, "bfloat16": 3e-2}
+# Enough for the kernel's gradient to take a control point in several runs.
+_NODES = 300
 # More than CUB sorts in a single block.
 _EDGES = 6000
-_FLOATS = ("nodes", "pseudo", "kernel")
 
 
-def find_fault(device: str) -> str | None:
-    """Says what is wrong, in a sentence. Runs eagerly."""
-    rng = np.random.default_rng(0)
-    for dtype, channels, filters, spline, aggregation in _CASES:
-        edges = rng.integers(_NODES - 1, size=(_EDGES, 2))
-        edges[rng.random(edges.shape) < 0.2] = 0  # A hub. The last node is isolated.
-        # In 64ths, float32 holds the inputs exactly, and their knot cells too.
-        nodes, kernel, upstream = (
-            rng.integers(-64, 64, shape) / 64
-            for shape in [
-                (1, _NODES, channels),
-                (spline.control_points, channels, filters),
-                (1, _NODES, filters),
-            ]
-        )
-        pseudo = rng.integers(65, size=(_EDGES, spline.dimensions)) / 64
-        problem = Problem(nodes, edges, pseudo, kernel, _NODES, spline, aggregation)
-        with tf.device("/CPU:0"):
-            expected = _solve(portable.convolve, problem, upstream, "float64")
-        try:
-            with tf.device(device):
-                results = _solve(native.convolve, problem, upstream, dtype)
-            if fault := _compare(results, expected, device, _TOLERANCES[dtype]):
-                return f"under {aggregation} aggregation in {dtype}, {fault}."
-        except tf.errors.OpError as error:
-            return f"{error.message.rstrip('.')}."
+def find_fault(
+    device: str, dtypes: Sequence[str] = TYPES, product: str = "scalar"
+) -> str | None:
+    """Says what is wrong, in a sentence. `product` is the op's attribute."""
+    convolve = functools.partial(native.convolve, product=product)
+    for dtype in dtypes:
+        is_tf32 = dtype == "float32" and product != "scalar"
+        tolerance = _TOLERANCES["float16" if is_tf32 else dtype]
+        for channels, filters, spline, aggregation in _CASES[dtype]:
+            arrays = _draw(channels, filters, spline)
+            solve = functools.partial(_solve, spline, aggregation)
+            with tf.device("/CPU:0"):
+                expected = solve(portable.convolve, _upload(arrays, "float64"))
+            # Only a trace gives the passes one plan.
+            traced = tf.function(functools.partial(solve, convolve), autograph=False)
+            try:
+                with tf.device(device):
+                    inputs = _upload(arrays, dtype)
+                    results = traced.get_concrete_function(inputs)(inputs)
+                if fault := _compare(results, expected, device, tolerance):
+                    return f"under {aggregation} aggregation in {dtype}, {fault}."
+            except tf.errors.OpError as error:
+                return f"{error.message.rstrip('.')}."
     return None
 
 
+def _draw(channels: int, filters: int, spline: Spline) -> dict[str, np.ndarray]:
+    """In 64ths, every type holds the inputs exactly, and their knot cells too."""
+    rng = np.random.default_rng(0)
+    edges = rng.integers(_NODES - 1, size=(_EDGES, 2))
+    edges[rng.random(edges.shape) < 0.2] = 0  # A hub. The last node is isolated.
+    shapes = {
+        "nodes": (1, _NODES, channels),
+        "kernel": (spline.control_points, channels, filters),
+        "root_kernel": (channels, filters),
+        "bias": (filters,),
+        "upstream": (1, _NODES, filters),
+    }
+    return {
+        "edges": edges,
+        "pseudo": rng.integers(65, size=(_EDGES, spline.dimensions)) / 64,
+        **{name: rng.integers(-64, 64, shape) / 64 for name, shape in shapes.items()},
+    }
+
+
+def _upload(arrays: dict[str, np.ndarray], dtype: str) -> Tensors:
+    wide = "float64" if dtype == "float64" else "float32"
+    types = {"edges": "int64", "nodes": dtype, "upstream": dtype}
+    return {name: tf.constant(x, types.get(name, wide)) for name, x in arrays.items()}
+
+
 def _solve(
+    spline: Spline,
+    aggregation: str,
     convolve: Callable[[Problem], tf.Tensor],
-    problem: Problem,
-    upstream: np.ndarray,
-    dtype: str,
-) -> dict[str, tf.Tensor]:
-    floats = {name: tf.constant(getattr(problem, name), dtype) for name in _FLOATS}
+    inputs: Tensors,
+) -> Tensors:
+    floats = {n: x for n, x in inputs.items() if n not in ("edges", "upstream")}
     with tf.GradientTape() as tape:
         tape.watch(floats)
-        output = convolve(problem._replace(edges=tf.constant(problem.edges), **floats))
-    gradients = tape.gradient(output, floats, tf.constant(upstream, dtype))
-    return {"output": output, **{f"gradient for {n}": gradients[n] for n in _FLOATS}}
+        output = convolve(
+            Problem(
+                edges=inputs["edges"],
+                num_targets=_NODES,
+                spline=spline,
+                aggregation=aggregation,
+                roots=floats["nodes"],
+                activation="elu",
+                **floats,
+            )
+        )
+    gradients = tape.gradient(output, floats, inputs["upstream"])
+    return {"output": output, **{f"gradient for {n}": g for n, g in gradients.items()}}
 
 
 def _compare(
-    results: dict[str, tf.Tensor],
-    expected: dict[str, tf.Tensor],
-    device: str,
-    tolerance: float,
+    results: Tensors, expected: Tensors, device: str, tolerance: float
 ) -> str | None:
-    for name, result in results.items():
-        if not result.device.endswith(device):
-            return f"the {name} was computed on {result.device}"
-        right = expected[name].numpy()
-        error = np.abs(result.numpy() - right).max() / np.abs(right).max()
+    for name, right in expected.items():
+        if not results[name].device.endswith(device):
+            return f"the {name} was computed on {results[name].device}"
+        difference = results[name].numpy().astype("float64") - right.numpy()
+        error = np.abs(difference).max() / np.abs(right).max()
         if not error <= tolerance:
             return f"the {name} has a relative error of {error:.2g}"
     return None

@@ -20,14 +20,21 @@ def one_gpu(monkeypatch):
     monkeypatch.setenv("KERAS_GDL_KERNELS", "auto")
     monkeypatch.setattr(gpu, "devices", lambda: [DEVICE])
     monkeypatch.setattr(gpu, "load", library.load)
-    gpu.obstacle.cache_clear()
-    dispatch._warn_once.cache_clear()
+    caches = (gpu.obstacle, gpu.tensor_core_fault, dispatch._warn_once)
+    for cache in caches:
+        cache.cache_clear()
     yield
-    gpu.obstacle.cache_clear()
+    for cache in caches:
+        cache.cache_clear()
+
+
+@pytest.fixture
+def trusted_gpu(one_gpu, monkeypatch):
+    monkeypatch.setattr(self_check, "find_fault", lambda *_: None)
 
 
 def raising(error):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     return fail
@@ -63,10 +70,80 @@ def test_without_a_gpu_nothing_is_built_for_one(one_gpu, monkeypatch):
 def test_sound_kernels_are_checked_once_from_inside_a_trace(one_gpu, monkeypatch):
     checked, find_fault = [], self_check.find_fault
     monkeypatch.setattr(
-        self_check, "find_fault", lambda name: checked.append(name) or find_fault(name)
+        self_check, "find_fault", lambda *ask: checked.append(ask) or find_fault(*ask)
     )
     assert [trace_a_step(), trace_a_step()] == [(True, [])] * 2
-    assert checked == [DEVICE]
+    assert checked == [
+        (DEVICE, ("float32", "float64", "float16", "bfloat16"), "scalar"),
+        (DEVICE, ["float32"], "tensor_cores"),
+    ]
+
+
+def test_faulty_tensor_cores_mean_the_scalar_product(one_gpu, monkeypatch, capsys):
+    def find_fault(_, dtypes, product):
+        return (
+            "it is wrong."
+            if (dtypes, product) == (["float16"], "tensor_cores")
+            else None
+        )
+
+    def products(dtype):
+        layer, feed = ramp_layer(dtype=dtype), ramp_feed()
+
+        @tf.function
+        def gradient(nodes):
+            return tf.gradients(layer(nodes, feed["edges"], feed["pseudo"]), nodes)
+
+        graph = gradient.get_concrete_function(tf.cast(feed["nodes"], dtype)).graph
+        ops = [op for op in graph.get_operations() if "SplineConv" in op.type]
+        return {op.get_attr("product").decode() for op in ops}
+
+    monkeypatch.setenv("KERAS_GDL_KERNELS", "native")
+    monkeypatch.setattr(self_check, "find_fault", find_fault)
+    with pytest.warns(UserWarning, match="without tensor cores.*it is wrong") as caught:
+        assert products("float16") == products("float16") == {"scalar"}
+        assert products("bfloat16") == products("float32") == {"auto"}
+    assert len(caught) == 1
+    monkeypatch.setattr(library, "build", lambda _: "a path")
+    command_line.info()
+    assert "Tensor cores for float16: They failed" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_narrow_nodes_reach_the_op_and_have_second_derivatives(dtype, trusted_gpu):
+    layer, feed = ramp_layer(dtype=f"mixed_{dtype}"), ramp_feed()
+
+    @tf.function
+    def derivatives(nodes):
+        output = layer(nodes, feed["edges"], feed["pseudo"])
+        [first] = tf.gradients(output, nodes)
+        return output, first, *tf.gradients(first, layer.kernel.value)
+
+    nodes = tf.cast(feed["nodes"], dtype)
+    graph = derivatives.get_concrete_function(nodes).graph
+    [op] = [op for op in graph.get_operations() if op.type == "KerasGdlSplineConv"]
+    assert op.inputs[0].dtype == op.outputs[0].dtype == dtype
+    results = [np.ravel(result).tolist() for result in derivatives(nodes)]
+    assert results == [[0, 15], [15, 0], [0.5, 0.5, 0]]
+
+
+def test_counts_stay_on_the_host(trusted_gpu):
+    layer, feed = ramp_layer(), ramp_feed()
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 1])] * 2)
+    def convolve(nodes, targets):
+        with tf.device("/GPU:0"):
+            return layer(nodes, feed["edges"], feed["pseudo"], targets)
+
+    ops = {
+        op.type: op for op in convolve.get_concrete_function().graph.get_operations()
+    }
+    counts = [
+        *ops["KerasGdlSplineGpuPlan"].inputs[2:],
+        ops["KerasGdlSplineConv"].inputs[7],
+    ]
+    assert {count.device for count in counts} == {DEVICE}
+    assert {count.op.inputs[0].device for count in counts} == {"/device:GPU:0"}
 
 
 def test_a_failed_build_means_the_portable_path(one_gpu, monkeypatch, capsys):
@@ -91,7 +168,8 @@ def test_an_error_of_cuda_means_the_portable_path(one_gpu, monkeypatch):
 
 def test_every_gpu_is_checked(one_gpu, monkeypatch):
     monkeypatch.setattr(gpu, "devices", lambda: ["first", "second"])
-    monkeypatch.setattr(self_check, "find_fault", {"second": "it is wrong."}.get)
+    faults = {"second": "it is wrong."}
+    monkeypatch.setattr(self_check, "find_fault", lambda name, *_: faults.get(name))
     assert "on second: it is wrong." in gpu.obstacle()
 
 
@@ -103,6 +181,8 @@ def test_every_gpu_is_checked(one_gpu, monkeypatch):
         ("nodes", 0),
         ("pseudo", 2),
         ("kernel", -1),
+        ("root_kernel", 0.999),
+        ("bias", 0),
     ],
 )
 def test_the_self_check_finds_a_wrong_result(name, factor, monkeypatch):
@@ -112,12 +192,11 @@ def test_the_self_check_finds_a_wrong_result(name, factor, monkeypatch):
     def spoil_gradient(tensor):
         return tf.identity(tensor), lambda gradient: factor * gradient
 
-    def spoiled(problem):
+    def spoiled(problem, product):
         if name == "output":
-            return factor * convolve(problem)
-        return convolve(
-            problem._replace(**{name: spoil_gradient(getattr(problem, name))})
-        )
+            return factor * convolve(problem, product)
+        changed = {name: spoil_gradient(getattr(problem, name))}
+        return convolve(problem._replace(**changed), product)
 
     monkeypatch.setattr(native, "convolve", spoiled)
     assert f"{name} has a relative error" in self_check.find_fault(DEVICE)
@@ -131,6 +210,7 @@ def test_the_self_check_finds_an_op_that_ran_elsewhere():
 @pytest.mark.skipif(not tf.config.list_physical_devices("GPU"), reason="needs a GPU")
 def test_a_real_gpu_passes_the_self_check_and_refuses_a_bad_edge():
     assert gpu.obstacle() is None
+    assert not any(map(gpu.tensor_core_fault, self_check.TYPES))
     with (
         tf.device(gpu.devices()[0]),
         pytest.raises(tf.errors.InvalidArgumentError, match="Edge 0 has target 2"),

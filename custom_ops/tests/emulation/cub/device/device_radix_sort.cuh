@@ -31,6 +31,10 @@ struct DeviceRadixSort {
     const auto digits = [&](int i) {
       return keys.current[i] % (uint64_t(1) << end_bit) >> begin_bit;
     };
+    // One pass counts the keys' digits, and one for each 8 bits moves keys and values.
+    const int passes = (end_bit - begin_bit + 7) / 8;
+    emulation::counts.cub_bytes +=
+        count * (sizeof(Key) + passes * (sizeof(Key) + sizeof(Value)));
     std::vector<int> order(count);
     std::iota(order.begin(), order.end(), 0);
     emulation::on_device([&] {
@@ -40,6 +44,9 @@ struct DeviceRadixSort {
         keys.alternate[i] = keys.current[order[i]];
         values.alternate[i] = values.current[order[i]];
       }
+      // The sort may leave anything in the other buffers.
+      std::fill_n(keys.current, count, Key(-1));
+      std::fill_n(values.current, count, Value(-1));
     });
     std::swap(keys.current, keys.alternate);
     std::swap(values.current, values.alternate);
