@@ -74,7 +74,7 @@ cc_binary(
     name = "keras_gdl_cpu.so",
     srcs = glob(
         ["custom_ops/tensorflow/*"],
-        exclude = ["**/gpu_*.cc"],
+        exclude = ["**/gpu_*"],
     ),
     copts = ["-O1"],
     linkshared = True,

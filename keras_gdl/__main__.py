@@ -54,7 +54,7 @@ def main() -> None:
     builder.add_argument(
         "--onnxruntime",
         action="store_true",
-        help="compile the CPU kernels for onnxruntime instead",
+        help="compile the library for onnxruntime instead",
     )
     arguments = parser.parse_args()
     try:
@@ -63,7 +63,7 @@ def main() -> None:
         elif not arguments.onnxruntime:
             build(arguments.cuda)
         elif arguments.cuda:
-            parser.error("the library for onnxruntime has CPU kernels only")
+            print(library.build(cuda_toolchain.onnxruntime_recipe()))
         else:
             print(library.for_onnxruntime())
     except (toolchain.BuildError, ValueError) as error:

@@ -39,6 +39,15 @@ class Carver {
 
 }  // namespace
 
+void upload(const Device& device, const void* from, void* to, size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream_of(device)));
+}
+
+void read_back(const Device& device, const void* from, void* to, size_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream_of(device)));
+  check(cudaStreamSynchronize(stream_of(device)));
+}
+
 template <typename T>
 PlanLayout<T>::PlanLayout(const Geometry& geometry, const Limits& limits)
     : geometry_(geometry),
@@ -131,10 +140,9 @@ void make_plan(const Geometry& geometry, const int64_t* edges, const T* pseudo,
 
 template <typename T>
 Plan<T>::Plan(const Geometry& geometry, const int64_t* edges, const T* pseudo,
-              PlanBytes given, const Device& device)
+              const PlanBytes& given, const Device& device)
     : layout_(geometry, device.limits), memory_(const_cast<void*>(given.data)) {
-  if (given.size != layout_.bytes() || given.sources != geometry.sources ||
-      given.targets != geometry.targets) {
+  if (given.size != layout_.bytes() || given.label != label_of(geometry)) {
     memory_ = allocate<char>(device, layout_.bytes());
     make_plan(geometry, edges, pseudo, memory_, device);
   }

@@ -82,8 +82,8 @@ template <typename T>
 class Plan {
  public:
   // Plans anew unless `given` fits.
-  Plan(const Geometry& geometry, const int64_t* edges, const T* pseudo, PlanBytes given,
-       const Device& device);
+  Plan(const Geometry& geometry, const int64_t* edges, const T* pseudo,
+       const PlanBytes& given, const Device& device);
 
   int parts() const { return layout_.parts(); }
   // No part has more terms, or pairs.

@@ -9,14 +9,6 @@
 
 namespace keras_gdl::gpu {
 
-// Waits for the stream.
-template <typename Value>
-void read_back(const Device& device, const Value* from, Value* to, int count) {
-  check(cudaMemcpyAsync(to, from, count * sizeof(Value), cudaMemcpyDeviceToHost,
-                        stream_of(device)));
-  check(cudaStreamSynchronize(stream_of(device)));
-}
-
 // No other kernel may see an edge before this has returned.
 inline void check_edges(const Device& device, const Geometry& geometry,
                         const int64_t* edges) {
@@ -29,11 +21,11 @@ inline void check_edges(const Device& device, const Geometry& geometry,
     }
   });
   int32_t found;
-  read_back(device, from_first_bad, &found, 1);
+  read_back(device, from_first_bad, &found, sizeof(found));
   if (found == 0) return;
   const int64_t edge = geometry.num_edges - found;
   int64_t ends[2];
-  read_back(device, edges + 2 * edge, ends, 2);
+  read_back(device, edges + 2 * edge, ends, sizeof(ends));
   check_edge(geometry, edge, ends);
 }
 

@@ -1,11 +1,11 @@
-// Sorts lists of up to a given length, and cuts them into segments, with CUB.
+// Sorts lists of up to a given length, with CUB, and cuts them into segments.
 
 #ifndef KERAS_GDL_CUDA_SORTER_H_
 #define KERAS_GDL_CUDA_SORTER_H_
 
 #include <cub/device/device_radix_sort.cuh>
-#include <cub/device/device_scan.cuh>
 
+#include "custom_ops/cuda/prefix_sums.h"
 #include "custom_ops/cuda/segments.h"
 
 namespace keras_gdl::gpu {
@@ -19,7 +19,10 @@ struct Keyed {
 class Sorter {
  public:
   Sorter(const Device& device, int capacity)
-      : device_(device), input_(make_list(capacity)), spare_(make_list(capacity)) {}
+      : device_(device),
+        input_(make_list(capacity)),
+        spare_(make_list(capacity)),
+        totals_(allocate_totals(device, capacity)) {}
 
   // For the caller to fill.
   Keyed input() const { return input_; }
@@ -31,19 +34,22 @@ class Sorter {
     if (bits == 0) return input_;
     cub::DoubleBuffer<uint32_t> keys(input_.keys, spare_.keys);
     cub::DoubleBuffer<int32_t> values(input_.values, spare_.values);
-    with_scratch([&](void* scratch, size_t& bytes) {
-      return cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, values, count, 0,
-                                             bits, stream_of(device_));
-    });
+    size_t bytes = 0;
+    const auto run = [&](void* scratch) {
+      check(cub::DeviceRadixSort::SortPairs(scratch, bytes, keys, values, count, 0,
+                                            bits, stream_of(device_)));
+    };
+    run(nullptr);  // Only sets `bytes`.
+    if (!scratch_ || bytes > scratch_bytes_) {
+      scratch_bytes_ = std::max<size_t>(bytes, 1);
+      scratch_ = device_.allocate(scratch_bytes_);
+    }
+    run(scratch_);
     return {keys.Current(), values.Current()};
   }
 
-  // Adds to each value all that come before it.
-  void accumulate(int32_t* values, int count) {
-    with_scratch([&](void* scratch, size_t& bytes) {
-      return cub::DeviceScan::InclusiveSum(scratch, bytes, values, values, count,
-                                           stream_of(device_));
-    });
+  void accumulate(int32_t* values, int count) const {
+    gpu::accumulate(device_, values, count, totals_);
   }
 
   // Cuts wherever key_of(item) changes, and keeps its low 32 bits as the key. `items`
@@ -81,20 +87,9 @@ class Sorter {
     return {allocate<uint32_t>(device_, size), allocate<int32_t>(device_, size)};
   }
 
-  // Without scratch memory, CUB only says how much it needs.
-  template <typename Run>
-  void with_scratch(const Run& run) {
-    size_t bytes = 0;
-    check(run(nullptr, bytes));
-    if (!scratch_ || bytes > scratch_bytes_) {
-      scratch_bytes_ = std::max<size_t>(bytes, 1);
-      scratch_ = device_.allocate(scratch_bytes_);
-    }
-    check(run(scratch_, bytes));
-  }
-
   const Device& device_;
   Keyed input_, spare_;
+  int32_t* totals_;
   void* scratch_ = nullptr;
   size_t scratch_bytes_ = 0;
 };

@@ -12,6 +12,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <vector>
 
 #include "custom_ops/convolution.h"
 
@@ -52,13 +53,27 @@ template <typename T>
 void make_plan(const Geometry& geometry, const int64_t* edges, const T* pseudo,
                void* plan, const Device& device);
 
-// A plan's bytes, and the counts that it was made with: the host can't look inside.
-// A pass makes a plan of its own unless the size and the counts are those it needs.
+// Tells the host what a plan is for, as it can't look inside. A label begins with 0, so
+// a framework can carry it as the shape of an empty tensor.
+inline std::vector<int64_t> label_of(const Geometry& geometry) {
+  const Spline& spline = geometry.spline;
+  std::vector<int64_t> label{0,
+                             geometry.sources,
+                             geometry.targets,
+                             geometry.num_edges,
+                             int(geometry.aggregation),
+                             spline.degree};
+  for (int axis = 0; axis < spline.dimensions; ++axis) {
+    label.push_back(2 * spline.size[axis] + spline.closed[axis]);
+  }
+  return label;
+}
+
+// A pass makes a plan of its own unless the size and the label are those it needs.
 struct PlanBytes {
   const void* data = nullptr;
   int64_t size = 0;
-  int64_t sources = 0;
-  int64_t targets = 0;
+  std::vector<int64_t> label = {};
 };
 
 template <typename T, typename X>
@@ -77,6 +92,10 @@ void forward(const Layer<T, X>& layer, const Output<X>& output, const Device& de
 template <typename T, typename X>
 void backward(const Layer<T, X>& layer, const Gradients<T, X>& gradients,
               const Device& device);
+
+// For a caller without CUDA's headers. Reading back waits for the stream.
+void upload(const Device& device, const void* from, void* to, size_t bytes);
+void read_back(const Device& device, const void* from, void* to, size_t bytes);
 
 }  // namespace keras_gdl::gpu
 

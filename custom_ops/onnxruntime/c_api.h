@@ -1,4 +1,4 @@
-// The part of onnxruntime's C interface that we use, as of its version 17.
+// The part of onnxruntime's C interface that we use, as of its version 18.
 //
 // Its wheels ship no header. The interface is a table of functions that only ever
 // grows, so each stands here by its place. Enums are ints.
@@ -11,11 +11,13 @@
 #include <cstddef>
 #include <cstdint>
 
+struct OrtAllocator;
 struct OrtApi;
 struct OrtCustomOp;
 struct OrtCustomOpDomain;
 struct OrtKernelContext;
 struct OrtKernelInfo;
+struct OrtMemoryInfo;
 struct OrtSessionOptions;
 struct OrtStatus;
 struct OrtTensorTypeAndShapeInfo;
@@ -23,11 +25,13 @@ struct OrtValue;
 
 namespace keras_gdl::ort {
 
-constexpr uint32_t kApiVersion = 17;
+constexpr uint32_t kApiVersion = 18, kCustomOpVersion = 17;
 constexpr int kFail = 1, kInvalidArgument = 2;
 constexpr int kFloat = 1, kInt64 = 7, kDouble = 11;
 constexpr int kRequired = 0, kOptional = 1;
-constexpr int kDefaultMemory = 0;
+constexpr int kDefaultMemory = 0, kHostInput = -2;
+// The CUDA provider's options. Their values come in the place of a pointer.
+constexpr int kCudaResourceVersion = 3, kDeviceId = 10004, kUseTf32 = 10011;
 
 struct ApiBase {
   const OrtApi* (*GetApi)(uint32_t version);
@@ -92,6 +96,8 @@ constexpr Fallible<61, Layout, size_t*> GetDimensionsCount;
 constexpr Fallible<62, Layout, int64_t*, size_t> GetDimensions;
 constexpr Fallible<65, const OrtValue*, OrtTensorTypeAndShapeInfo**>
     GetTensorTypeAndShape;
+constexpr Fallible<76, OrtAllocator*, void*> AllocatorFree;
+constexpr Fallible<77, const OrtAllocator*, const OrtMemoryInfo**> AllocatorGetInfo;
 constexpr Fallible<85, Info, const char*, float*> KernelInfoGetAttribute_float;
 constexpr Fallible<86, Info, const char*, int64_t*> KernelInfoGetAttribute_int64;
 constexpr Fallible<87, Info, const char*, char*, size_t*> KernelInfoGetAttribute_string;
@@ -102,13 +108,19 @@ constexpr Fallible<91, OrtKernelContext*, size_t, const int64_t*, size_t, OrtVal
     KernelContext_GetOutput;
 constexpr Entry<93, void(OrtStatus*)> ReleaseStatus;
 constexpr Entry<99, void(OrtTensorTypeAndShapeInfo*)> ReleaseTensorTypeAndShapeInfo;
+constexpr Entry<132, void(OrtAllocator*)> ReleaseAllocator;
 constexpr Fallible<163, Info, const char*, int64_t*, size_t*>
     KernelInfoGetAttributeArray_int64;
+constexpr Fallible<193, Context, void**> KernelContext_GetGPUComputeStream;
 constexpr Fallible<230, Info, size_t*> KernelInfo_GetInputCount;
 constexpr Fallible<249, Info, size_t, int*, const OrtValue**>
     KernelInfoGetConstantInput_tensor;
+constexpr Fallible<265, Context, int, int, void**> KernelContext_GetResource;
 constexpr Fallible<274, Context, void (*)(void*, size_t), size_t, size_t, void*>
     KernelContext_ParallelFor;
+constexpr Fallible<277, Context, const OrtMemoryInfo*, size_t, void**>
+    KernelContext_GetScratchBuffer;
+constexpr Fallible<278, Info, int, OrtAllocator**> KernelInfoGetAllocator;
 
 }  // namespace keras_gdl::ort
 

@@ -1,4 +1,8 @@
 // Registers a kernel for each function of docs/onnx-functions.md that has one.
+//
+// A function with a CPU kernel alone runs on the CPU in any session, and not its body
+// on the GPU. So the convolution always has a kernel for the CUDA provider too, if only
+// one that refuses.
 
 #include <deque>
 
@@ -17,7 +21,15 @@ struct Function {
   const char* name;
   std::function<graph::Kernel(const Setup&)> make;
   Signature signature;
+  const char* provider = "CPUExecutionProvider";
 };
+
+graph::Kernel refuse_cuda(const Setup&) {
+  throw std::runtime_error(
+      "This library of keras-gdl has CPU kernels only, and would move the convolutions "
+      "of a CUDA session to the CPU. Register the one from `python -m keras_gdl build "
+      "--onnxruntime --cuda`, or none, or ask for the CPUExecutionProvider alone.");
+}
 
 // A feed's `num_nodes` must not size arrays that no input matches.
 graph::Kernel bounded_graclus(const Setup& setup) {
@@ -36,12 +48,13 @@ graph::Kernel bounded_graclus(const Setup& setup) {
 
 std::vector<Function> list_functions() {
   constexpr Type f32 = Type::kFloat32, f64 = Type::kFloat64, i64 = Type::kInt64;
-  constexpr bool optional = true;
+  constexpr bool optional = true, on_host = true;
   const Input x{"x", f32}, positions{"positions", f32}, edges{"edges", i64};
   const Input clusters{"clusters", i64}, sizes{"graph_sizes", i64};
   const Input ids{"graph_ids", i64, optional}, weights{"edge_weights", f32, optional};
-  const Input pseudo{"pseudo", f32}, targets{"num_targets", i64};
-  // All but the first of a plan's tensors serve only the functions' bodies.
+  const Input pseudo{"pseudo", f32}, targets{"num_targets", i64, !optional, on_host};
+  const Input sources{"num_sources", i64, !optional, on_host};
+  // All but the first two of a plan's tensors serve only the functions' bodies.
   const std::vector<Type> plan{i64, i64, i64, i64, i64, i64, i64, i64, f32, f32};
   std::vector<Input> convolution{{"nodes", f32},
                                  edges,
@@ -51,15 +64,29 @@ std::vector<Function> list_functions() {
                                  {"roots", f32, optional},
                                  {"root_kernel", f32, optional},
                                  {"bias", f32, optional}};
-  for (const Type& type : plan)
-    convolution.push_back({&type == &plan[0] ? "plan" : "", type, optional});
+  for (size_t index = 0; index < plan.size(); ++index) {
+    const char* name = index == 0 ? "plan" : index == 1 ? "label" : "";
+    convolution.push_back({name, plan[index], optional});
+  }
+  const Signature planning{{edges, pseudo, sources, targets}, plan};
   const std::vector<Input> search{
       positions, ids, {"targets", f32, optional}, {"target_ids", i64, optional}};
-  return {
-      {"SplinePlan",
-       spline_plan,
-       {{edges, pseudo, {"num_sources", i64}, targets}, plan}},
+  const std::optional<CudaKernels> cuda = cuda_kernels();
+  const char* const on_gpu = "CUDAExecutionProvider";
+  // In standard operators a search takes quadratic time, even on a GPU.
+  std::vector<Function> functions{
+      {"SplinePlan", spline_plan, planning},
+      {"SplinePlan", cuda ? cuda->plan : refuse_cuda, planning, on_gpu},
       {"SplineConv", spline_conv, {convolution, {f32}}},
+      {"SplineConv", cuda ? cuda->conv : refuse_cuda, {convolution, {f32}}, on_gpu},
+      {"NearestEdges", graph::nearest_edges, {search, {i64}}},
+      {"NearestSources", graph::nearest_sources, {search, {i64}}},
+      {"FarthestPointClusters",
+       graph::farthest_point_clusters,
+       {{positions, ids}, {i64}}}};
+  // The bodies of the others keep a GPU's data there.
+  if (cuda) return functions;
+  const std::vector<Function> others{
       {"EdgeCoordinates", graph::edge_coordinates, {{positions, edges, ids}, {f32}}},
       {"GraclusClusters",
        bounded_graclus,
@@ -67,11 +94,6 @@ std::vector<Function> list_functions() {
       {"VoxelClusters",
        graph::voxel_clusters,
        {{positions, {"size", f64}, {"origin", f64, optional}, ids}, {i64}}},
-      {"NearestEdges", graph::nearest_edges, {search, {i64}}},
-      {"NearestSources", graph::nearest_sources, {search, {i64}}},
-      {"FarthestPointClusters",
-       graph::farthest_point_clusters,
-       {{positions, ids}, {i64}}},
       {"CoarseEdges", graph::coarse_edges, {{clusters, edges, weights}, {i64, f32}}},
       {"CoarseGraphIds",
        graph::coarse_graph_ids,
@@ -83,6 +105,8 @@ std::vector<Function> list_functions() {
        graph::propagate,
        {{x, {"sources", i64}, {"targets", i64}, {"weights", f32}}, {f32}}},
   };
+  functions.insert(functions.end(), others.begin(), others.end());
+  return functions;
 }
 
 // No exception may reach onnxruntime, which has a C++ runtime of its own.
@@ -125,9 +149,11 @@ class Op : CustomOp {
 
   static CustomOp callbacks() {
     CustomOp table{};
-    table.version = kApiVersion;
+    table.version = kCustomOpVersion;
     table.GetName = [](Handle op) { return of(op).name_.c_str(); };
-    table.GetExecutionProviderType = [](Handle) { return "CPUExecutionProvider"; };
+    table.GetExecutionProviderType = [](Handle op) {
+      return of(op).function_.provider;
+    };
     table.GetInputTypeCount = [](Handle op) { return signature(op).inputs.size(); };
     table.GetInputType = [](Handle op, size_t index) {
       return element_type(signature(op).inputs[index].type);
@@ -135,7 +161,9 @@ class Op : CustomOp {
     table.GetInputCharacteristic = [](Handle op, size_t index) {
       return signature(op).inputs[index].is_optional ? kOptional : kRequired;
     };
-    table.GetInputMemoryType = [](Handle, size_t) { return kDefaultMemory; };
+    table.GetInputMemoryType = [](Handle op, size_t index) {
+      return signature(op).inputs[index].is_on_host ? kHostInput : kDefaultMemory;
+    };
     table.GetOutputTypeCount = [](Handle op) { return signature(op).outputs.size(); };
     table.GetOutputType = [](Handle op, size_t index) {
       return element_type(signature(op).outputs[index]);

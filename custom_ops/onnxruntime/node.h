@@ -16,6 +16,7 @@ struct Input {
   const char* name;
   Type type;
   bool is_optional = false;
+  bool is_on_host = false;  // Whichever provider runs the node.
 };
 
 struct Signature {
@@ -43,6 +44,8 @@ class Setup final : public graph::Attributes {
   // Whether the input is stored in the file, and no feed can replace it.
   bool is_constant(const char* name) const;
 
+  Info info() const { return info_; }
+
  private:
   const Signature& signature_;
   Info info_;
@@ -57,6 +60,7 @@ class Run final : public graph::Call {
   const cpu::Threads& threads() const override { return threads_; }
   int outputs() const override;
   Type output_type(int index) const override { return signature_.outputs.at(index); }
+  Context context() const { return context_; }
 
  private:
   void* allocate(int index, const Sizes& shape) override;

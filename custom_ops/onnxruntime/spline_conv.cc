@@ -19,22 +19,11 @@ using graph::kMaxUnused;
 // Less than training takes, because each request in flight has a plan of its own.
 constexpr int64_t kPlanBudget = 64 << 20;
 
-struct Options {
-  explicit Options(const Setup& setup)
-      : spline(read_spline(setup)),
-        aggregation(checked_aggregation(setup.text("aggregation"))),
-        is_fixed(setup.is_constant("edges") && setup.is_constant("pseudo")) {}
-
-  static Spline read_spline(const Setup& setup) {
-    const Sizes closed = setup.integers("closed");
-    return checked_spline(setup.integers("kernel_size"), setup.integer("degree"),
-                          {closed.begin(), closed.end()});
-  }
-
-  Spline spline;
-  Aggregation aggregation;
-  bool is_fixed;
-};
+Spline read_spline(const Setup& setup) {
+  const Sizes closed = setup.integers("closed");
+  return checked_spline(setup.integers("kernel_size"), setup.integer("degree"),
+                        {closed.begin(), closed.end()});
+}
 
 int64_t count_words(const cpu::PlanRequest<float>& request) {
   return (cpu::plan_bytes(request) + 7) / 8;
@@ -42,30 +31,14 @@ int64_t count_words(const cpu::PlanRequest<float>& request) {
 
 // An empty plan leaves it to the layers to make their own.
 void plan(Call& call, const Options& options) {
-  const Array edges = call.input("edges"), pseudo = call.input("pseudo");
-  const Geometry geometry =
-      checked_geometry(options.spline, options.aggregation, edges.shape, pseudo.shape,
-                       graph::read_num_nodes(call, "num_sources"),
-                       graph::read_num_nodes(call, "num_targets"));
-  // Only a layer sees whether data stands behind such counts.
-  const bool is_sparse =
-      std::max(geometry.sources, geometry.targets) > geometry.num_edges + kMaxUnused;
-  if (options.is_fixed || is_sparse) {
-    call.output<int64_t>(0, {0});
-  } else {
-    const cpu::PlanRequest<float> request{geometry, edges.values<int64_t>(),
-                                          pseudo.values<float>(), cpu::Pass::kForward,
-                                          kPlanBudget};
-    cpu::make_plan(request, call.output<int64_t>(0, {count_words(request)}),
-                   call.threads());
-  }
-  for (int index = 1; index < call.outputs(); ++index) {
-    if (call.output_type(index) == Type::kInt64) {
-      call.output<int64_t>(index, {0});
-    } else {
-      call.output<float>(index, {0});
-    }
-  }
+  const std::optional<Geometry> geometry = read_geometry(call, options);
+  if (options.is_fixed || !geometry) return leave_empty(call, 0);
+  const cpu::PlanRequest<float> request{
+      *geometry, call.input("edges").values<int64_t>(),
+      call.input("pseudo").values<float>(), cpu::Pass::kForward, kPlanBudget};
+  cpu::make_plan(request, call.output<int64_t>(0, {count_words(request)}),
+                 call.threads());
+  leave_empty(call, 1);
 }
 
 Finish<float> read_finish(const Call& call, const Shape& shape, Activation activation) {
@@ -107,17 +80,7 @@ class Layer {
         has_fixed_root_(setup.is_constant("root_kernel")) {}
 
   void run(Call& call) {
-    const Array nodes = call.input("nodes"), edges = call.input("edges");
-    const Array pseudo = call.input("pseudo"), kernel = call.input("kernel");
-    const Convolution<float> conv{
-        checked_shape(options_.spline, options_.aggregation,
-                      {nodes.shape, edges.shape, pseudo.shape, kernel.shape},
-                      graph::read_num_nodes(call, "num_targets")),
-        nodes.values<float>(), edges.values<int64_t>(), pseudo.values<float>(),
-        kernel.values<float>()};
-    const Finish<float> finish = read_finish(call, conv, activation_);
-    check_backing(conv, finish);
-
+    const auto [conv, finish] = read_layer(call, options_, activation_);
     const Prepared prepared = prepare(conv, finish, call);
     const Array shared = call.input("plan");
     const cpu::PlanBytes plan =
@@ -168,6 +131,49 @@ class Layer {
 };
 
 }  // namespace
+
+Options::Options(const Setup& setup)
+    : spline(read_spline(setup)),
+      aggregation(checked_aggregation(setup.text("aggregation"))),
+      is_fixed(setup.is_constant("edges") && setup.is_constant("pseudo")) {}
+
+std::optional<Geometry> read_geometry(const Call& call, const Options& options) {
+  const Geometry geometry = checked_geometry(
+      options.spline, options.aggregation, call.input("edges").shape,
+      call.input("pseudo").shape, graph::read_num_nodes(call, "num_sources"),
+      graph::read_num_nodes(call, "num_targets"));
+  const bool is_sparse =
+      std::max(geometry.sources, geometry.targets) > geometry.num_edges + kMaxUnused;
+  return is_sparse ? std::nullopt : std::optional(geometry);
+}
+
+void leave_empty(Call& call, int first) {
+  for (int index = first; index < call.outputs(); ++index) {
+    if (call.output_type(index) == Type::kInt64) {
+      call.output<int64_t>(index, {0});
+    } else {
+      call.output<float>(index, {0});
+    }
+  }
+}
+
+std::pair<Convolution<float>, Finish<float>> read_layer(const Call& call,
+                                                        const Options& options,
+                                                        Activation activation) {
+  const Array nodes = call.input("nodes"), edges = call.input("edges");
+  const Array pseudo = call.input("pseudo"), kernel = call.input("kernel");
+  const Convolution<float> conv{
+      checked_shape(options.spline, options.aggregation,
+                    {nodes.shape, edges.shape, pseudo.shape, kernel.shape},
+                    graph::read_num_nodes(call, "num_targets")),
+      nodes.values<float>(), edges.values<int64_t>(), pseudo.values<float>(),
+      kernel.values<float>()};
+  const Finish<float> finish = read_finish(call, conv, activation);
+  check_backing(conv, finish);
+  return {conv, finish};
+}
+
+[[gnu::weak]] std::optional<CudaKernels> cuda_kernels() { return std::nullopt; }
 
 graph::Kernel spline_plan(const Setup& setup) {
   return [options = Options(setup)](Call& call) { plan(call, options); };

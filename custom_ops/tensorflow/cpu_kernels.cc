@@ -38,7 +38,7 @@ class NoPlanKernel : public PlanKernel<T> {
   void plan(OpKernelContext* context, const Geometry&, const int64_t*,
             const T*) override {
     allocate<uint8_t>(context, 0, {0});
-    allocate<uint8_t>(context, 1, {0, 0, 0});
+    allocate<uint8_t>(context, 1, {0});
   }
 };
 

@@ -41,7 +41,7 @@ class GpuPlanKernel : public PlanKernel<T> {
   void plan(OpKernelContext* context, const Geometry& geometry, const int64_t* edges,
             const T* pseudo) override {
     uint8_t* plan = allocate<uint8_t>(context, 0, {gpu::plan_bytes<T>(geometry)});
-    allocate<uint8_t>(context, 1, {0, geometry.sources, geometry.targets});
+    allocate<uint8_t>(context, 1, TensorShape(gpu::label_of(geometry)));
     const Queue queue(context);
     gpu::make_plan(geometry, edges, pseudo, plan, device_of(context, queue.stream()));
   }
@@ -84,9 +84,8 @@ class GpuBackend {
 
   static gpu::PlanBytes plan_of(OpKernelContext* context) {
     const Tensor& plan = context->input(kPlan);
-    const Tensor& counts = context->input(context->num_inputs() - 1);
-    if (counts.dims() != 3) return {};
-    return {plan.data(), plan.NumElements(), counts.dim_size(1), counts.dim_size(2)};
+    const Tensor& label = context->input(context->num_inputs() - 1);
+    return {plan.data(), plan.NumElements(), sizes_of(label)};
   }
 
   std::string product_;

@@ -56,15 +56,15 @@ REGISTER_OP("KerasGdlSplinePlan")
       return absl::OkStatus();
     });
 
-// `counts` is empty: its shape [0, num_sources, num_targets] tells the host what the
-// plan is for. On the CPU there is no plan, so this must not be folded into a constant.
+// `label` is empty: its shape tells the host what the plan is for. On the CPU there is
+// no plan, so this op must not be folded into a constant.
 REGISTER_OP("KerasGdlSplineGpuPlan")
     .Input("edges: int64")
     .Input("pseudo: T")
     .Input("num_sources: int64")
     .Input("num_targets: int64")
     .Output("plan: uint8")
-    .Output("counts: uint8")
+    .Output("label: uint8")
     .Attr("T: {float, double}")
     .Attr("kernel_size: list(int)")
     .Attr("degree: int")
@@ -74,11 +74,11 @@ REGISTER_OP("KerasGdlSplineGpuPlan")
     .SetDoNotOptimize()
     .SetShapeFn([](InferenceContext* context) {
       context->set_output(0, context->Vector(InferenceContext::kUnknownDim));
-      context->set_output(1, context->UnknownShapeOfRank(3));
+      context->set_output(1, context->UnknownShape());
       return absl::OkStatus();
     });
 
-// `root_kernel`, `bias`, `plan` and `plan_counts` are missing where their shape is [0].
+// `root_kernel`, `bias`, `plan` and `plan_label` are missing where their shape is [0].
 // The roots are the nodes. `winners` is empty unless the aggregation is max.
 //
 // X is T, or narrower with T = float. Only a GPU reads `product`. With "auto", it uses
@@ -92,7 +92,7 @@ REGISTER_OP("KerasGdlSplineConv")
     .Input("bias: T")
     .Input("plan: uint8")
     .Input("num_targets: int64")
-    .Input("plan_counts: uint8")
+    .Input("plan_label: uint8")
     .Output("output: X")
     .Output("winners: int32")
     .Attr("T: {float, double}")
@@ -117,7 +117,7 @@ REGISTER_OP("KerasGdlSplineConvGrad")
     .Input("upstream: X")
     .Input("winners: int32")
     .Input("output: X")
-    .Input("plan_counts: uint8")
+    .Input("plan_label: uint8")
     .Output("nodes_gradient: X")
     .Output("pseudo_gradient: T")
     .Output("kernel_gradient: T")

@@ -43,7 +43,7 @@ class OnGpu {
     if (options.shares_plan) {
       const int64_t bytes = gpu::plan_bytes<T>(shape_.geometry(), options.limits);
       plan_ = memory_.allocate<char>(bytes);
-      layer.plan = {plan_, bytes, shape_.sources, shape_.targets};
+      layer.plan = {plan_, bytes, gpu::label_of(shape_.geometry())};
     }
     for (int index = 0; index < options.depth; ++index) {
       layer.finish.roots = layer.conv.nodes;

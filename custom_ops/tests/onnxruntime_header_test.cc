@@ -1,5 +1,6 @@
 // Compiles only if onnxruntime/c_api.h agrees with onnxruntime's own header.
 
+#include <core/providers/cuda/cuda_resource.h>
 #include <onnxruntime_c_api.h>
 
 #include <type_traits>
@@ -61,6 +62,13 @@ ENTRY(KernelInfoGetAttributeArray_int64);
 ENTRY(KernelInfo_GetInputCount);
 ENTRY(KernelInfoGetConstantInput_tensor);
 ENTRY(KernelContext_ParallelFor);
+ENTRY(AllocatorFree);
+ENTRY(AllocatorGetInfo);
+ENTRY(ReleaseAllocator);
+ENTRY(KernelContext_GetGPUComputeStream);
+ENTRY(KernelContext_GetResource);
+ENTRY(KernelContext_GetScratchBuffer);
+ENTRY(KernelInfoGetAllocator);
 
 FIELD(version);
 FIELD(GetName);
@@ -87,6 +95,8 @@ static_assert(kFloat == ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
 static_assert(kDouble == ONNX_TENSOR_ELEMENT_DATA_TYPE_DOUBLE);
 static_assert(kInt64 == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64);
 static_assert(kRequired == INPUT_OUTPUT_REQUIRED && kOptional == INPUT_OUTPUT_OPTIONAL);
-static_assert(kDefaultMemory == OrtMemTypeDefault);
+static_assert(kDefaultMemory == OrtMemTypeDefault && kHostInput == OrtMemTypeCPUInput);
+static_assert(kCudaResourceVersion == ORT_CUDA_RESOURCE_VERSION);
+static_assert(kDeviceId == device_id_t && kUseTf32 == use_tf32_t);
 
 }  // namespace keras_gdl::ort

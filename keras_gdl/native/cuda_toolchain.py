@@ -1,5 +1,6 @@
-"""Finds nvcc, and gives the commands that make the library of GPU kernels."""
+"""Finds nvcc, and gives the commands that make the libraries with GPU kernels."""
 
+import dataclasses
 import os
 import re
 import shutil
@@ -43,11 +44,43 @@ def find_nvcc() -> Nvcc:
 
 
 def recipe() -> Recipe:
-    files = [*sources.find("cuda/*.cu"), *sources.find("tensorflow/gpu_*.cc")]
-    return Recipe("cuda", recipes.tensorflow_build(), files, lambda: _commands(files))
+    adapters = sources.find("tensorflow/gpu_*.cc")
+
+    def commands() -> Commands:
+        kernels = kernel_commands()
+        compilers = dict.fromkeys(adapters, recipes.tensorflow_compiler())
+        return dataclasses.replace(
+            kernels,
+            compilers=kernels.compilers | compilers,
+            hosts=[recipes.TENSORFLOW_LIBRARY],
+        )
+
+    files = [*sources.find("cuda/*.cu"), *adapters]
+    return Recipe("cuda", recipes.tensorflow_build(), files, commands)
 
 
-def _commands(files: list[str]) -> Commands:
+def onnxruntime_recipe() -> Recipe:
+    """The library for the CPU, with the convolution for the CUDA provider too."""
+    on_cpu, adapters = recipes.onnxruntime_cpu(), sources.find("onnxruntime/cuda/*.cc")
+
+    def commands() -> Commands:
+        kernels = kernel_commands()
+        compilers = dict.fromkeys(adapters, recipes.onnxruntime_compiler())
+        flags = [
+            flag.replace("-Wl,", "-Xlinker=") if "," in flag else f"-Xcompiler={flag}"
+            for flag in recipes.SELF_CONTAINED
+        ]
+        return dataclasses.replace(
+            kernels,
+            compilers=kernels.compilers | compilers | on_cpu.commands().compilers,
+            linker=[*kernels.linker, *flags],
+        )
+
+    files = [*sources.find("cuda/*.cu"), *adapters, *on_cpu.sources]
+    return Recipe("onnxruntime_cuda", "", files, commands)
+
+
+def kernel_commands() -> Commands:
     nvcc = find_nvcc()
     kernels = [
         str(nvcc.path),
@@ -59,21 +92,20 @@ def _commands(files: list[str]) -> Commands:
         "--threads=4",
         "-Xcompiler=-fPIC,-fvisibility=hidden",
     ]
-    adapter = recipes.tensorflow_compiler()
     settings = [os.environ.get(f"NVCC_{n}") for n in ("CCBIN", "APPEND_FLAGS")]
     return Commands(
-        versions=repr((nvcc.version, toolchain.cxx_version(), settings)),
-        compilers={f: kernels if f.endswith(".cu") else adapter for f in files},
+        versions=toolchain.cxx_version(),
+        nvcc=repr((nvcc.version, settings)),
+        compilers=dict.fromkeys(sources.find("cuda/*.cu"), kernels),
         linker=[
             str(nvcc.path),
             "--no-device-link",
             "--cudart=static",
             # nvcc looks in lib64, and NVIDIA's wheels have lib.
             f"-L{nvcc.path.parents[1] / 'lib'}",
-            # TensorFlow exports a CUDA runtime of its own, to which ours must not bind.
+            # The framework has a CUDA runtime of its own, to which ours must not bind.
             "-Xlinker=--exclude-libs=ALL",
         ],
-        hosts=[recipes.TENSORFLOW_LIBRARY],
         cure=_CURE,
     )
 

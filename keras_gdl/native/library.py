@@ -70,7 +70,8 @@ def objects(commands: Commands, framework: str = "") -> list[str]:
         texts = sources.with_headers([source])
         # Libraries for different frameworks share the objects that name none.
         host = framework if Path(source).parent.name == "tensorflow" else ""
-        key = cache.key(commands.versions, _flags(command), host, texts)
+        nvcc = commands.nvcc if source.endswith(".cu") else ""
+        key = cache.key(commands.versions, nvcc, _flags(command), host, texts)
         path = cache.folder() / "objects" / key / f"{Path(source).stem}.o"
         return str(cache.provide(path, make))
 
@@ -81,7 +82,8 @@ def objects(commands: Commands, framework: str = "") -> list[str]:
 def _build(recipe: Recipe, family: str, name: str) -> Path:
     commands = recipe.commands()
     flags = [_flags(each) for each in (*commands.compilers.values(), commands.linker)]
-    folder = cache.folder() / f"{family}-{cache.key(commands.versions, flags)}"
+    tools = cache.key(commands.versions, commands.nvcc, flags)
+    folder = cache.folder() / f"{family}-{tools}"
 
     def make(draft: Path) -> None:
         print(f"keras-gdl: compiling {name}, once, into {folder}", file=sys.stderr)

@@ -8,7 +8,7 @@ from keras_gdl.native.toolchain import Command, Commands, Recipe, cxx, cxx_versi
 TENSORFLOW_LIBRARY = "libtensorflow_framework.so.2"
 _COMMON = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-DNDEBUG")
 # It needs only the C library, binds to nothing in its host, and stays loaded.
-_SELF_CONTAINED = (
+SELF_CONTAINED = (
     *("-static-libstdc++", "-static-libgcc", "-pthread", "-Wl,-z,defs"),
     *("-Wl,--exclude-libs,ALL", "-Wl,-Bsymbolic", "-Wl,-z,nodelete"),
 )
@@ -30,8 +30,8 @@ def onnxruntime_cpu() -> Recipe:
     adapters = sources.find("onnxruntime/*.cc")
 
     def commands() -> Commands:
-        compilers = dict.fromkeys(adapters, (*cxx(), *_COMMON, "-O2"))
-        linker = [*cxx(), *_SELF_CONTAINED]
+        compilers = dict.fromkeys(adapters, onnxruntime_compiler())
+        linker = [*cxx(), *SELF_CONTAINED]
         return Commands(cxx_version(), compilers | kernel_compilers(), linker)
 
     return Recipe("onnxruntime", "", [*adapters, *sources.cpu_kernels()], commands)
@@ -43,6 +43,10 @@ def tensorflow_build() -> str:
 
 def tensorflow_compiler() -> Command:
     return [*cxx(), *_COMMON, "-O1", "-w", *tf.sysconfig.get_compile_flags()]
+
+
+def onnxruntime_compiler() -> Command:
+    return [*cxx(), *_COMMON, "-O2"]
 
 
 def kernel_compilers() -> dict[str, Command]:

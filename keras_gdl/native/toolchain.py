@@ -21,7 +21,7 @@ class BuildError(RuntimeError):
 
 @dataclasses.dataclass(frozen=True)
 class Commands:
-    # What decides the result besides the commands: the compilers' versions.
+    # What decides the result besides the commands: the C++ compiler's version.
     versions: str
     # For each source, its command but for the paths, in the order of linking.
     compilers: dict[str, Command]
@@ -29,6 +29,8 @@ class Commands:
     # Libraries that are in the process before ours loads.
     hosts: Sequence[str] = ()
     cure: str = CURE
+    # The same as `versions`, for the sources that nvcc compiles.
+    nvcc: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,7 +4,6 @@ They replace the CPU's kernels for a whole process, so test_emulation.py gives t
 file one of its own, and names their library in EMULATED_LIBRARY.
 """
 
-import ctypes
 import os
 
 import keras
@@ -15,6 +14,7 @@ import tensorflow as tf
 import keras_gdl as gdl
 from keras_gdl.native import library
 from keras_gdl.ops.spline import gpu, self_check
+from tests.custom_ops.emulator import counted, counts_in
 from tests.support import ramp_feed, ramp_layer
 
 rng = np.random.default_rng(0)
@@ -22,12 +22,6 @@ X = rng.normal(size=(30, 5)).astype("float32")
 EDGES = rng.integers(30, size=(120, 2))
 PSEUDO = rng.random((120, 2)).astype("float32")
 SPECS = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in (X, EDGES, PSEUDO)]
-
-
-class Counts(ctypes.Structure):
-    _fields_ = [
-        (name, ctypes.c_int64) for name in ("waits", "launches", "multiply_adds")
-    ]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -38,20 +32,12 @@ def counts():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gpu, "devices", lambda: ["/device:CPU:0"])
         patch.setattr(gpu, "load", lambda: None)
-        yield Counts.in_dll(ctypes.CDLL(path), "_ZN9emulation6countsE")
+        yield counts_in(path)
 
 
 @pytest.fixture(autouse=True)
 def full_float32():
     tf.config.experimental.enable_tensor_float_32_execution(False)
-
-
-def counted(counts, name, action):
-    """Of a second call, as the first may trace and check the kernels."""
-    action()
-    before = getattr(counts, name)
-    action()
-    return getattr(counts, name) - before
 
 
 def step_of(layers, forward):

@@ -146,7 +146,7 @@ def cases(seed, count=30):
     ]
 
 
-def open_session(case, library, threads=2, constants=()):
+def make_model(case, constants=()):
     """The inputs have no declared shapes, so every feed reaches the kernel."""
     feed = case.feed()
     inputs = [
@@ -164,6 +164,10 @@ def open_session(case, library, threads=2, constants=()):
     graph = helper.make_graph(case.nodes(), case.name, inputs, results, stored)
     opsets = [helper.make_opsetid("", 18), helper.make_opsetid("keras_gdl", 1)]
     model = helper.make_model(graph, ir_version=9, opset_imports=opsets)
+    return model.SerializeToString()
+
+
+def open_session(case, library, threads=2, constants=()):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -172,7 +176,10 @@ def open_session(case, library, threads=2, constants=()):
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.register_custom_ops_library(str(library))
     return onnxruntime.InferenceSession(
-        model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=0
+        make_model(case, constants),
+        options,
+        ["CPUExecutionProvider"],
+        enable_fallback=0,
     )
 
 

@@ -65,5 +65,5 @@ def test_nvcc_and_its_host_compiler_are_in_the_key(install, monkeypatch):
     for version, compiler in [("13.0.88", "a"), ("13.1.0", "a"), ("13.1.0", "b")]:
         install("path", version)
         monkeypatch.setenv("NVCC_CCBIN", compiler)
-        keys.add(cuda_toolchain.recipe().commands().versions)
+        keys.add(cuda_toolchain.recipe().commands().nvcc)
     assert len(keys) == 3

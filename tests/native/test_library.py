@@ -78,7 +78,10 @@ def test_only_the_objects_that_include_a_changed_header_are_compiled(recipe, fol
     assert objects == ["one.o", "one.o", "two.o"]
 
 
-@pytest.mark.parametrize("make", [recipes.tensorflow_cpu, cuda_toolchain.recipe])
+@pytest.mark.parametrize(
+    "make",
+    [recipes.tensorflow_cpu, cuda_toolchain.recipe, cuda_toolchain.onnxruntime_recipe],
+)
 def test_the_key_covers_the_files_that_the_compiler_reads(make):
     files = make().sources
     command = [*toolchain.cxx(), "-MM", "-MG", "-I.", "-xc++", *files]

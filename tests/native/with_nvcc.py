@@ -3,7 +3,6 @@
 Plain `pytest` leaves them out. .ci/cuda installs the tools and names this file.
 """
 
-import dataclasses
 import re
 import subprocess
 
@@ -11,8 +10,9 @@ import pytest
 from tensorflow.python.framework import kernels
 
 from benchmarks.gpu import program
-from keras_gdl.native import cuda_toolchain, library, toolchain
+from keras_gdl.native import cuda_toolchain, library, recipes, toolchain
 from keras_gdl.ops.spline import gpu
+from tests.custom_ops import onnx_nodes
 from tests.support import run_python
 
 
@@ -55,19 +55,20 @@ def test_no_kernel_spills_registers(architecture, built):
 @pytest.mark.parametrize(
     ("architecture", "instructions"),
     [
-        ("sm_75", {"6__half": "F32"}),
+        ("sm_75", {"__half": "F32"}),
         *(
-            (name, {"6__half": "F32", "13__nv_bfloat16": "F32.BF16", "f": "F32.TF32"})
+            (name, {"__half": "F32", "__nv_bfloat16": "F32.BF16", "float": "F32.TF32"})
             for name in ("sm_80", "sm_90")
         ),
     ],
 )
 def test_the_tensor_products_alone_use_tensor_cores(architecture, instructions, built):
-    """`instructions` has the types of HMMA, by the mangled name of the product's."""
+    """`instructions` has the types of HMMA, by the type of the product."""
     code = dump("--dump-sass", f"--gpu-architecture={architecture}", built)
     found = []
     for function in code.split("Function : ")[1:]:
-        product = re.match(r"\w*TensorProductI(\w+?)E", function)
+        name = toolchain.run(["c++filt", function.split(maxsplit=1)[0]])
+        product = re.search(r"TensorProduct<(\w+)>", name)
         expected = instructions.get(product[1]) if product else None
         assert set(re.findall(r"HMMA\.\d+\.(\S+)", function)) == {expected} - {None}
         found += [product[1]] if expected else []
@@ -80,13 +81,29 @@ def test_all_atomics_are_on_integers(built):
     assert atomics and all(re.search(r"\.[usb](32|64)$", name) for name in atomics)
 
 
+def test_the_library_for_onnxruntime_stands_alone_and_serves_the_cpu_too(built):
+    command = ("-m", "keras_gdl", "build", "--onnxruntime", "--cuda")
+    path = run_python(*command).splitlines()[-1]
+    needed = re.findall(r"NEEDED.*\[(.*?)[.-]", toolchain.run(["readelf", "-d", path]))
+    assert set(needed) <= {"libc", "libm", "libpthread", "libdl", "librt", "ld"}
+    symbols = toolchain.run(["nm", "-D", "--format=just-symbols", path]).split()
+    assert [s for s in symbols if re.search("cuda|cub", s, re.IGNORECASE)] == []
+    assert dump("--list-elf", path).count("sm_90") >= 2
+    case = onnx_nodes.cases(0)[0]
+    ours, on_cpu = (
+        onnx_nodes.run(onnx_nodes.open_session(case, each), case.feed())[0]
+        for each in (path, library.for_onnxruntime())
+    )
+    assert ours.tobytes() == on_cpu.tobytes()
+
+
 def test_the_standalone_program_builds_and_reports_a_missing_gpu(tmp_path):
-    commands = cuda_toolchain.recipe().commands()
-    kernels = {s: c for s, c in commands.compilers.items() if s.endswith(".cu")}
-    objects = library.objects(dataclasses.replace(commands, compilers=kernels))
+    # The libraries' objects spare it all kernels but one, which takes vector flags.
+    commands = cuda_toolchain.kernel_commands()
+    commands.compilers.update(list(recipes.kernel_compilers().items())[:-1])
     program.build(
         *(cuda_toolchain.find_nvcc().path, "sm_90", tmp_path / "gpu_test"),
-        dict(zip(kernels, objects, strict=True)),
+        dict(zip(commands.compilers, library.objects(commands), strict=True)),
     )
     result = subprocess.run(
         [tmp_path / "gpu_test"],

@@ -1,7 +1,7 @@
 """Builds libraries that let onnxruntime's CUDA provider load a file without a GPU.
 
 They allocate and copy in the host's memory, and all else in them does nothing. So
-the provider chooses its nodes as on a GPU, but can't run them.
+the provider chooses its nodes as on a GPU, but can run none of its own.
 """
 
 import importlib.util
@@ -16,6 +16,8 @@ WORKING = {
     "cudaGetDeviceCount": "(int* count) { *count = 1; return 0; }",
     "cudaMalloc": ALLOCATE,
     "cudaMallocHost": ALLOCATE,
+    # Zeros are a stream for the emulated kernels.
+    "cudaStreamCreateWithFlags": "(void** p) { *p = calloc(1, 64); return 0; }",
     "cudaMemcpy": COPY,
     "cudaMemcpyAsync": COPY,
 }

@@ -52,9 +52,13 @@ int architecture();
 struct Counts {
   int64_t waits, launches;
   int64_t multiply_adds;  // On tensor cores.
-  int64_t cub_bytes;      // That a radix sort or a scan has to read.
+  int64_t cub_bytes;      // That a radix sort has to read.
 };
 extern Counts counts;
+
+// For the checks on first use. With EMULATION_FAULT=products, tensor cores double their
+// sums. With EMULATION_FAULT=launches, kernels do nothing.
+bool has_fault(const char* kind);
 
 [[noreturn]] void fail(const std::string& message);
 

@@ -91,6 +91,9 @@ void multiply_all(void* const* lanes, Site) {
       }
     }
   }
+  if (has_fault("products")) {
+    for (double& sum : sums) sum *= 2;
+  }
   for (int lane = 0; lane < kLanes; ++lane) {
     std::transform(sums + lane * 8, sums + lane * 8 + 8, Shares::of(*of(lane).d),
                    round_toward_zero);

@@ -121,6 +121,11 @@ int architecture() {
   return chosen ? std::atoi(chosen) : 90;
 }
 
+bool has_fault(const char* kind) {
+  static const char* const chosen = std::getenv("EMULATION_FAULT");
+  return chosen && !std::strcmp(chosen, kind);
+}
+
 void fail(const std::string& message) {
   std::fprintf(stderr, "Block %u: %s\n", blockIdx.x, message.c_str());
   std::abort();
@@ -153,6 +158,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config,
       used > sizeof(shared_memory)) {
     return cudaErrorInvalidValue;
   }
+  if (has_fault("launches")) return cudaSuccess;
   if (threads.size() < block) threads.resize(block);
   kernel = &thread;
   shared_bytes = used;

@@ -83,7 +83,7 @@ def _first_derivatives(
             continue
         results = library.load().keras_gdl_spline_conv_grad(
             *op.inputs[:_PLAN],
-            *(reverse.plan, upstream, winners, output, reverse.plan_counts),
+            *(reverse.plan, upstream, winners, output, reverse.plan_label),
             activation=problem.activation,
             product=op.get_attr("product"),
             **problem.attributes(),

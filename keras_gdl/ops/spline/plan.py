@@ -23,10 +23,10 @@ tf.no_gradient("KerasGdlSplineGpuPlan")
 
 
 class Plan(NamedTuple):
-    """As the convolution's ops take it. Only a GPU's plan has counts."""
+    """As the convolution's ops take it. Only a GPU's plan has a label."""
 
     plan: tf.Tensor
-    plan_counts: tf.Tensor
+    plan_label: tf.Tensor
 
 
 def count_on_host(x: tf.Tensor) -> Size:

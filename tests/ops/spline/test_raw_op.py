@@ -14,7 +14,7 @@ SHARED = {
     "root_kernel": np.ones((1, 1), "float32"),
     "bias": np.ones(1, "float32"),
     "plan": np.zeros(0, "uint8"),
-    "plan_counts": np.zeros(0, "uint8"),
+    "plan_label": np.zeros(0, "uint8"),
     "activation": "relu",
     "kernel_size": [3],
     "degree": 1,
