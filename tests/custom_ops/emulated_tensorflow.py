@@ -89,7 +89,8 @@ def test_a_step_of_fit_on_six_layers_waits_once(counts):
     losses = []
 
     def fit():
-        losses.extend(model.fit(batches, steps_per_epoch=1, verbose=0).history["loss"])
+        history = model.fit(batches, steps_per_epoch=1, shuffle=False, verbose=0)
+        losses.extend(history.history["loss"])
 
     assert counted(counts, "waits", fit) == 1
     assert losses[1] < losses[0]
