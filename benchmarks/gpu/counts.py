@@ -60,8 +60,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         release.extract(folder)
-        new = build(sources.ROOT, others, folder / "new")
-        old = build(folder, [str(HERE / "release_step.cc")], folder / "old")
+        new = build(sources.ROOT, others, folder / "todays_step")
+        old = build(folder, [str(HERE / "release_step.cc")], folder / "release_step")
         print(HEADER)
         for title, make in REDUCED.items():
             cells = row(new, old, Stack.on(make()), folder)

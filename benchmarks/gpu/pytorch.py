@@ -41,7 +41,11 @@ class Peers:
         self.offsets = tensor(steps @ workload.kernel_size**axes)
 
     def plain_ways(self) -> list[Way]:
-        ways = [self.transform_first, self.embedding_bag, self.aggregate_first]
+        ways: list[Way] = [
+            self.transform_first,
+            self.embedding_bag,
+            self.aggregate_first,
+        ]
         return ways[:2] if self.workload.aggregation == "max" else ways
 
     def transform_first(self, nodes: Tensor, kernel: Tensor) -> Tensor:

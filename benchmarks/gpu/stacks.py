@@ -24,7 +24,9 @@ class Stack:
     def on(cls, work: Workload, depth: int = STACK_DEPTH) -> Self:
         *signals, count, channels = work.nodes.shape
         layer = workloads.workload(
-            *((work.edges, work.pseudo, count), channels, channels),
+            (work.edges, work.pseudo, count),
+            channels,
+            channels,
             *(work.kernel_size, work.degree, work.aggregation, tuple(signals)),
         )
         weights = np.random.default_rng(1).standard_normal((channels + 1, channels))

@@ -79,12 +79,12 @@ def test_matches_pytorch_geometric(name, emulated, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_agrees_with_the_op_on_random_problems(seed, emulated, tmp_path):
-    problem = random_problem(seed)
+def test_agrees_with_the_op_on_random_problems(seed, emulated, unsanitized, tmp_path):
+    problem, binary = random_problem(seed), emulated if seed < 20 else unsanitized
     signals, filters = problem["nodes"].shape[:-2], problem["kernel"].shape[-1]
     shape = (*signals, problem["num_targets"], filters)
     upstream = np.random.default_rng(seed).normal(size=shape)
-    results = solve(emulated, {**problem, "upstream": upstream}, tmp_path)
+    results = solve(binary, {**problem, "upstream": upstream}, tmp_path)
     for name, expected in output_and_gradients(problem, upstream).items():
         assert_allclose(results[name], expected, rtol=0, atol=1e-9, err_msg=name)
 

@@ -1,7 +1,7 @@
 """The Keras half of `.ci/serving`: writes the files, and what they must compute.
 
 A model's folder holds `model.onnx`, `native.onnx`, and for each case `CASE.npz` and
-`CASE.expected.npz`.
+`CASE.expected.npz`. The second argument is the folder for `cuda_cases`.
 """
 
 import sys
@@ -14,6 +14,7 @@ import keras_gdl as gdl
 from keras_gdl import layers
 from tests.export.models import ON_BATCHES
 from tests.models import conv, fixed_grid, geometry, weighted_graph
+from tests.serving.cuda_cases import write_cuda_cases
 from tests.support import batch_of, random_mesh
 
 
@@ -85,3 +86,4 @@ def main(root):
 
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    write_cuda_cases(Path(sys.argv[2]))

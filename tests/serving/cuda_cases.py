@@ -4,8 +4,6 @@ That is the library of `build --onnxruntime --cuda`, on the emulated CUDA kernel
 """
 
 import shutil
-import sys
-from pathlib import Path
 
 import numpy as np
 
@@ -27,7 +25,7 @@ def build_library():
     )
 
 
-def main(folder):
+def write_cuda_cases(folder):
     folder.mkdir()
     shutil.copy(build_library(), folder / "emulated.so")
     for seed in range(6):
@@ -35,7 +33,3 @@ def main(folder):
         constants = ["kernel", "root_kernel", "pseudo", "edges"][:seed]
         (folder / f"{seed}.onnx").write_bytes(onnx_nodes.make_model(case, constants))
         np.savez(folder / f"{seed}.npz", **case.feed())
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))
