@@ -289,5 +289,34 @@ KERAS_GDL_OP("KerasGdlPropagate", propagate)
     .Attr("T: {float, double}")
     .SetShapeFn(tensorflow::shape_inference::UnchangedShape);
 
+KERAS_GDL_OP("KerasGdlProjectBlocks", project_blocks)
+    .Input("left: T")
+    .Input("right: T")
+    .Input("graph_sizes: int64")
+    .Input("mass: masses * T")
+    .Output("blocks: T")
+    .Attr("T: {float, double}")
+    .Attr("masses: int >= 0")
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(
+          0, context->MakeShape({size_of(context, 2, 0), size_of(context, 0, 1),
+                                 size_of(context, 1, 1)}));
+      return absl::OkStatus();
+    });
+
+KERAS_GDL_OP("KerasGdlExpandBlocks", expand_blocks)
+    .Input("left: T")
+    .Input("blocks: T")
+    .Input("graph_sizes: int64")
+    .Input("mass: masses * T")
+    .Output("rows: T")
+    .Attr("T: {float, double}")
+    .Attr("masses: int >= 0")
+    .SetShapeFn([](InferenceContext* context) {
+      context->set_output(
+          0, context->Matrix(size_of(context, 0, 0), size_of(context, 1, 2)));
+      return absl::OkStatus();
+    });
+
 }  // namespace
 }  // namespace keras_gdl::graph

@@ -40,6 +40,14 @@ def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
     return [] if tensor is None else [tensor]
 
 
+def wanted(
+    op: tf.Operation, gradients: dict[int, Callable[[], tf.Tensor]]
+) -> list[tf.Tensor | None]:
+    """Of an op's gradients, by input, computes those that a tape asks for."""
+    asked = gradients.keys() - set(getattr(op, "skip_input_indices", None) or ())
+    return [gradients[n]() if n in asked else None for n in range(len(op.inputs))]
+
+
 def pull_back(
     portable: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, upstream: tf.Tensor
 ) -> tf.Tensor:

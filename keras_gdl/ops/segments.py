@@ -102,6 +102,11 @@ def along_rows(vector: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
     return tf.reshape(vector, [-1] + [1] * (like.shape.rank - 1))
 
 
+def weighted(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    """Each row times its weight, if there are any."""
+    return values if weights is None else values * along_rows(weights, values)
+
+
 def _with_dense_gradient(values: tf.Tensor) -> tf.Tensor:
     # The gradient of a bare gather is `IndexedSlices`, which surprises callers.
     return values * tf.ones([], values.dtype) if values.dtype.is_floating else values

@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import layers
+from keras_gdl.ops.spectral import blocks
 from keras_gdl.ops.spectral.propagation import propagate
-from tests.support import batch_of, random_graph
+from tests.support import batch_of, random_graph, run_python
 
 
 def draw(seed, dtype):
@@ -102,6 +103,23 @@ def test_nan_spreads_as_on_the_portable_path(monkeypatch):
         assert_array_equal(result, expected)
 
 
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"sizes": [2, 2]}, "must add up to the number of nodes"),
+        ({"sizes": [-1, 4]}, "Row 0 of `graph_sizes` is -1"),
+        ({"mass": [1.0]}, "`mass` must have one row for each node"),
+        ({"left": [1.0, 2.0, 3.0]}, "`left` must have shape"),
+        ({"other": np.ones((1, 2, 2), "float32")}, "`(right|blocks)` must have shape"),
+    ],
+)
+def test_the_products_of_blocks_check_their_own_operands(change, message):
+    for product, other in (blocks.project, (3, 4)), (blocks.expand, (2, 2, 4)):
+        given = {"left": tf.ones((3, 2)), "other": tf.ones(other), "sizes": [1, 2]}
+        with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+            product(*(given | change).values())
+
+
 def test_a_trace_holds_the_ops_only_on_the_native_path(kernels):
     batch = draw(1, "float32")
     traced = tf.function(lambda: everything(batch, 1)).get_concrete_function()
@@ -131,3 +149,18 @@ def test_a_huge_graph_id_is_refused_and_a_large_one_changes_nothing(call, kernel
     with pytest.raises(tf.errors.InvalidArgumentError, match="`graph_ids` is 2000000"):
         call(x, edges, np.full(2, 2 * 10**9))
     assert_array_equal(call(x, edges, np.full(2, 10**6)), call(x, edges, np.full(2, 0)))
+
+
+def test_the_bits_of_the_blocks_do_not_depend_on_the_number_of_threads():
+    program = """
+import hashlib, sys
+import numpy as np, tensorflow as tf
+tf.config.threading.set_intra_op_parallelism_threads(int(sys.argv[1]))
+from keras_gdl.ops.spectral import blocks
+
+left, right = np.random.default_rng(0).standard_normal((2, 2600, 150), "float32")
+sums = blocks.project(left, right, [2500, 100], left[:, 0])
+print(hashlib.sha256(blocks.expand(left, sums, [2500, 100]).numpy()).hexdigest())
+"""
+    one, five = (run_python("-c", program, threads) for threads in (1, 5))
+    assert one == five and len(one.strip()) == 64

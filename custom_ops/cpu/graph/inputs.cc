@@ -88,7 +88,7 @@ Groups read_clusters(const Call& call, std::optional<int64_t> num_nodes) {
   return read_indices(clusters, clusters.shape[0]);
 }
 
-Groups read_graph_sizes(const Call& call, int64_t num_nodes, Sizes& storage) {
+Span<int64_t> checked_graph_sizes(const Call& call, int64_t num_nodes) {
   const Span<int64_t> sizes =
       read_indices(call.input("graph_sizes"), kMaxCount + 1).numbers;
   int64_t total = 0;
@@ -98,6 +98,11 @@ Groups read_graph_sizes(const Call& call, int64_t num_nodes, Sizes& storage) {
       "`graph_sizes` must add up to the number of nodes. Received: {} for {} nodes. "
       "After pooling, pass the `graph_sizes` of `CoarseGraph`.",
       total, num_nodes);
+  return sizes;
+}
+
+Groups read_graph_sizes(const Call& call, int64_t num_nodes, Sizes& storage) {
+  const Span<int64_t> sizes = checked_graph_sizes(call, num_nodes);
   storage.reserve(num_nodes);
   for (int64_t graph = 0; graph < sizes.size; ++graph) {
     storage.insert(storage.end(), sizes[graph], graph);

@@ -53,6 +53,7 @@ Span<Edge> read_edges(const Call& call, int64_t num_nodes);
 Groups read_graph_ids(const Call& call, int64_t num_nodes);
 Groups read_clusters(const Call& call, std::optional<int64_t> num_nodes);
 
+Span<int64_t> checked_graph_sizes(const Call& call, int64_t num_nodes);
 // Returns the graph of each node, which `storage` holds.
 Groups read_graph_sizes(const Call& call, int64_t num_nodes, Sizes& storage);
 

@@ -42,6 +42,12 @@ Kernel coarse_graph_sizes(const Attributes&);
 // x, sources, targets, weights -> sums
 Kernel propagate(const Attributes&);
 
+// left, right, graph_sizes, mass? -> blocks
+Kernel project_blocks(const Attributes&);
+
+// left, blocks, graph_sizes, mass? -> rows
+Kernel expand_blocks(const Attributes&);
+
 }  // namespace keras_gdl::graph
 
 #endif  // KERAS_GDL_CPU_GRAPH_OPERATIONS_H_

@@ -53,21 +53,18 @@ class Basis(NamedTuple):
     def weighted(self, nodes: tf.Tensor) -> tf.Tensor:
         """`M x`."""
         nodes = signals.check_count(nodes, size_of(self.vectors))
-        return (
-            nodes
-            if self.mass is None
-            else nodes * segments.along_rows(self.mass, nodes)
-        )
+        return segments.weighted(nodes, self.mass)
 
     def project(self, nodes: tf.Tensor) -> tf.Tensor:
         """`Vᵀ M x`."""
         batch, channels = size_of(nodes, 1), size_of(nodes, 2)
         shape = [size_of(self.vectors), batch * channels]
-        columns = tf.reshape(self.weighted(nodes), shape)
         if self.sizes is None:
+            columns = tf.reshape(self.weighted(nodes), shape)
             spectra, graphs = multipliers.transform(self.vectors, columns), []
         else:
-            spectra = blocks.project(self.vectors, columns, self.sizes)
+            columns = tf.reshape(signals.check_count(nodes, shape[0]), shape)
+            spectra = blocks.project(self.vectors, columns, self.sizes, self.mass)
             graphs = [size_of(self.sizes)]
         return tf.reshape(spectra, [*graphs, self.modes, batch, channels])
 

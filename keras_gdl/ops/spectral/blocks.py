@@ -1,8 +1,9 @@
 """Matrix products graph by graph, on the rows of a batch.
 
-`project` and `expand` are each other's gradients. Large graphs take a loop over slices,
-which copies nothing. Small graphs, XLA and exported files take one batched product over
-tiles. Either way memory is linear in the batch, however uneven its graphs are.
+`project` and `expand` are each other's gradients, and have kernels for the CPU. In
+stock ops, large graphs take a loop over slices, which copies nothing. Small graphs, XLA
+and exported files take one batched product over tiles. Every way, memory is linear in
+the batch, however uneven its graphs are.
 """
 
 import functools
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import tensorflow as tf
 
-from keras_gdl.ops import segments, tracing
+from keras_gdl.ops import kernels, segments, tracing
 from keras_gdl.ops.tensors import size_of
 
 Product: TypeAlias = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -22,8 +23,47 @@ _ROWS_FOR_LOOP = 200
 _TILES_PER_GRAPH, _LEAST_ROWS = 4, 32
 
 
-def project(left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
-    """`[G, a, b]`: each graph's `leftᵀ right`, of `[N, a]` and `[N, b]`."""
+def project(
+    left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor, mass: tf.Tensor | None = None
+) -> tf.Tensor:
+    """`[G, a, b]`: each graph's `leftᵀ diag(mass) right`, of `[N, a]` and `[N, b]`."""
+    if ops := kernels.graph_ops():
+        return ops.keras_gdl_project_blocks(left, right, sizes, kernels.optional(mass))
+    return _project(left, segments.weighted(right, mass), sizes)
+
+
+def expand(
+    left: tf.Tensor, blocks: tf.Tensor, sizes: tf.Tensor, mass: tf.Tensor | None = None
+) -> tf.Tensor:
+    """`[N, b]`: each row of `[N, a]`, times its graph's `[a, b]` block and its mass."""
+    if ops := kernels.graph_ops():
+        return ops.keras_gdl_expand_blocks(left, blocks, sizes, kernels.optional(mass))
+    return segments.weighted(_expand(left, blocks, sizes), mass)
+
+
+@tf.RegisterGradient("KerasGdlProjectBlocks")
+def _project_gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+    left, right, sizes, *mass = op.inputs
+    gradients = {
+        0: lambda: expand(right, tf.transpose(upstream, [0, 2, 1]), sizes, *mass),
+        1: lambda: expand(left, upstream, sizes, *mass),
+        3: lambda: tf.reduce_sum(right * expand(left, upstream, sizes), 1),
+    }
+    return kernels.wanted(op, gradients)
+
+
+@tf.RegisterGradient("KerasGdlExpandBlocks")
+def _expand_gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+    left, blocks, sizes, *mass = op.inputs
+    gradients = {
+        0: lambda: expand(upstream, tf.transpose(blocks, [0, 2, 1]), sizes, *mass),
+        1: lambda: project(left, upstream, sizes, *mass),
+        3: lambda: tf.reduce_sum(upstream * expand(left, blocks, sizes), 1),
+    }
+    return kernels.wanted(op, gradients)
+
+
+def _project(left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
     if tracing.for_export() or tracing.for_xla():
         return _project_tiles(left, right, sizes)
 
@@ -31,7 +71,7 @@ def project(left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
     def product(left: tf.Tensor, right: tf.Tensor) -> Any:
         def gradients(upstream: tf.Tensor) -> Any:
             transposed = tf.transpose(upstream, [0, 2, 1])
-            return expand(right, transposed, sizes), expand(left, upstream, sizes)
+            return _expand(right, transposed, sizes), _expand(left, upstream, sizes)
 
         result = _faster(_project_loop, _project_tiles, left.dtype)(left, right, sizes)
         shape = [sizes.shape[0], left.shape[1], right.shape[1]]
@@ -40,8 +80,7 @@ def project(left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
     return product(left, right)
 
 
-def expand(left: tf.Tensor, blocks: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
-    """`[N, b]`: each row of `[N, a]`, times its graph's block of `[G, a, b]`."""
+def _expand(left: tf.Tensor, blocks: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
     if tracing.for_export() or tracing.for_xla():
         return _expand_tiles(left, blocks, sizes)
 
@@ -50,7 +89,7 @@ def expand(left: tf.Tensor, blocks: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
         def gradients(upstream: tf.Tensor) -> Any:
             upstream = tf.convert_to_tensor(upstream)
             transposed = tf.transpose(blocks, [0, 2, 1])
-            return expand(upstream, transposed, sizes), project(left, upstream, sizes)
+            return _expand(upstream, transposed, sizes), _project(left, upstream, sizes)
 
         result = _faster(_expand_loop, _expand_tiles, left.dtype)(left, blocks, sizes)
         return tf.ensure_shape(result, [left.shape[0], blocks.shape[2]]), gradients

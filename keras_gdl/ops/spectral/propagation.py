@@ -20,8 +20,11 @@ def propagate(
 @tf.RegisterGradient("KerasGdlPropagate")
 def _gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
     x, sources, targets, weights = op.inputs
-    for_x, for_weights = propagate(upstream, targets, sources, weights), None
-    if 3 not in (getattr(op, "skip_input_indices", None) or ()):
+
+    def for_weights() -> tf.Tensor:
         products = segments.gather(x, sources) * segments.gather(upstream, targets)
-        for_weights = tf.reduce_sum(products, list(range(1, x.shape.rank)))
-    return [for_x, None, None, for_weights]
+        return tf.reduce_sum(products, list(range(1, x.shape.rank)))
+
+    return kernels.wanted(
+        op, {0: lambda: propagate(upstream, targets, sources, weights), 3: for_weights}
+    )

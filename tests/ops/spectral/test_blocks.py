@@ -5,27 +5,34 @@ from numpy.testing import assert_allclose
 
 from keras_gdl.ops.spectral import blocks
 
-# The last two take the loop, and the others the tiles.
+pytestmark = pytest.mark.usefixtures("kernels")
+
+# In stock ops, the last two take the loop, and the others the tiles.
 SIZES = [[], [0], [0, 0], [1], [3, 0, 40, 1], [500, *[2] * 30], [201], [700, 0, 1, 300]]
 
 
-def operands(sizes):
+def operands(sizes, a=3, b=2):
     normal = np.random.default_rng(len(sizes)).standard_normal
     count = sum(sizes)
-    return normal((count, 3)), normal((count, 2)), normal((len(sizes), 3, 2))
+    shapes = (count, a), (count, b), (len(sizes), a, b), count
+    return [normal(shape) for shape in shapes]
 
 
-def by_definition(left, right, matrices, sizes):
+def by_definition(left, right, matrices, mass, sizes):
     members = np.eye(len(sizes))[np.repeat(np.arange(len(sizes)), np.int64(sizes))]
+    members = members * mass[:, None]
     return (
         tf.einsum("ng,na,nb->gab", members, left, right),
         tf.einsum("ng,na,gab->nb", members, left, matrices),
     )
 
 
-def products(left, right, matrices, sizes):
+def products(left, right, matrices, mass, sizes):
     sizes = tf.cast(sizes, tf.int64)
-    return blocks.project(left, right, sizes), blocks.expand(left, matrices, sizes)
+    return (
+        blocks.project(left, right, sizes, mass),
+        blocks.expand(left, matrices, sizes, mass),
+    )
 
 
 @pytest.mark.parametrize("sizes", SIZES, ids=str)
@@ -47,9 +54,34 @@ def test_the_products_and_two_orders_of_gradients_match_the_definition(sizes):
         assert_allclose(actual, expected, atol=1e-7, strict=True)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_any_widths_match_numpy(seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([0, 1, 23, 65, 400, 2500], rng.integers(1, 5))
+    dtype, tolerance = [("float32", 1e-3), ("float64", 1e-11)][seed % 2]
+    widths = rng.choice([1, 7, 16, 33, 64, 130, 300], 2)
+    left, right, matrices, mass = arrays = operands(sizes, *widths)
+    projected, expanded = products(*(tf.constant(x, dtype) for x in arrays), sizes)
+    for graph in range(len(sizes)):
+        rows = np.repeat(range(len(sizes)), sizes) == graph
+        weighted = left[rows] * mass[rows, None]
+        assert_allclose(projected[graph], weighted.T @ right[rows], 0, tolerance)
+        assert_allclose(
+            expanded.numpy()[rows], weighted @ matrices[graph], 0, tolerance
+        )
+
+
+@pytest.mark.parametrize("widths", [(0, 2), (3, 0)])
+def test_no_modes_or_no_channels_give_zeros(widths):
+    arrays = operands([2, 3], *widths)
+    projected, expanded = products(*map(tf.constant, arrays), [2, 3])
+    assert_allclose(projected, np.zeros((2, *widths)), strict=True)
+    assert_allclose(expanded, np.zeros((5, widths[1])), strict=True)
+
+
 def test_xla_gives_the_same_products():
     inputs = *map(tf.constant, operands(SIZES[4])), SIZES[4]
-    compiled = tf.function(products, jit_compile=True)(*inputs[:3], np.int64(SIZES[4]))
+    compiled = tf.function(products, jit_compile=True)(*inputs[:4], np.int64(SIZES[4]))
     for actual, expected in zip(compiled, by_definition(*inputs), strict=True):
         assert_allclose(actual, expected)
 
@@ -57,10 +89,10 @@ def test_xla_gives_the_same_products():
 @pytest.mark.parametrize("sizes", [[3, 5, 2], [300, 500, 200]])
 @pytest.mark.parametrize("graph", range(3))
 def test_nan_stays_in_its_graph(sizes, graph):
-    left, right, matrices = operands(sizes)
+    left, right, matrices, mass = arrays = operands(sizes)
     rows = np.repeat(range(3), sizes) == graph
-    left[rows] = right[rows] = matrices[graph] = np.nan
-    projected, expanded = products(*map(tf.constant, (left, right, matrices)), sizes)
+    left[rows] = right[rows] = matrices[graph] = mass[rows] = np.nan
+    projected, expanded = products(*map(tf.constant, arrays), sizes)
     assert np.isnan(projected).any(axis=(1, 2)).tolist() == [
         n == graph for n in range(3)
     ]
