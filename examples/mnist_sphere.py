@@ -3,24 +3,28 @@
 Each digit is projected onto a hemisphere that is turned at random. The 9 is left out,
 because a turned 6 looks the same.
 
-    python examples/mnist_sphere.py spectral dense nearest
+    python examples/mnist_sphere.py spectral local dense nearest
 """
 
 import argparse
+import functools
+from collections.abc import Callable
 
 import keras
 import numpy as np
+from keras import KerasTensor
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 import keras_gdl as gdl
 
 POINTS, CLASSES, BATCH_SIZE = 4096, 9, 128
-# The learning rate and the epochs.
-SCHEDULES = {"spectral": (0.005, 8), "dense": (0.002, 6)}
 
 
-def random_axes(noise: float, rng: np.random.Generator) -> np.ndarray:
-    """A rotation: the principal axes of diag(1, 2, 3) plus noise of that variance."""
+def random_axes(noise: float | None, rng: np.random.Generator) -> np.ndarray:
+    """The principal axes of diag(1, 2, 3) plus noise of that variance, or any axes."""
+    if noise is None:
+        return Rotation.from_quat(rng.normal(size=4)).as_matrix()
     matrix = np.diag([1.0, 2.0, 3.0]) + rng.normal(0, noise**0.5, (3, 3))
     axes = np.linalg.eigh(matrix.T @ matrix).eigenvectors
     down, right, _ = (axes * np.sign(axes.diagonal())).T
@@ -28,7 +32,10 @@ def random_axes(noise: float, rng: np.random.Generator) -> np.ndarray:
 
 
 def project(
-    images: np.ndarray, points: np.ndarray, noise: float, rng: np.random.Generator
+    images: np.ndarray,
+    points: np.ndarray,
+    noise: float | None,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     signals = np.zeros((len(images), len(points), 1), "float16")
     for image, signal in zip(images, signals, strict=True):
@@ -39,29 +46,52 @@ def project(
     return signals
 
 
-def spectral(points: np.ndarray) -> keras.Model:
+def spectral(x: KerasTensor, points: np.ndarray) -> KerasTensor:
     """SP32K-MP3000-FC300, with 2,048 modes and 64 coefficients."""
     graph = gdl.Graph.from_points(points, k=8, symmetric=True, sigma=0.06)
     spectrum = gdl.spectrum(graph, modes=2048, normalization="symmetric")
     _, clusters = gdl.coarsen(graph, "covering", size=375)
 
-    signals = keras.Input((POINTS, 1), name="signals")
-    basis = gdl.layers.FixedSpectrum(spectrum)(signals)
+    basis = gdl.layers.FixedSpectrum(spectrum)(x)
     # Small multipliers change faster, and the normalization restores the scale.
     small = keras.initializers.RandomUniform(-0.01, 0.01)
     conv = gdl.layers.SpectralConv(8, 64, activation="relu", kernel_initializer=small)
-    x = gdl.layers.ClusterPooling("max", clusters=clusters)(conv(signals, basis))
+    x = gdl.layers.ClusterPooling("max", clusters=clusters)(conv(x, basis))
     x = keras.layers.BatchNormalization(momentum=0.9)(keras.layers.Flatten()(x))
-    x = keras.layers.Dense(300, activation="relu")(x)
-    return keras.Model(signals, keras.layers.Dense(CLASSES)(x))
+    return keras.layers.Dense(300, activation="relu")(x)
 
 
-def dense() -> keras.Model:
+def local(x: KerasTensor, points: np.ndarray, stages: int) -> KerasTensor:
+    """LRF4620-MP2000, and then FC300 or LRF500-MP250, on 1,155 clusters of points."""
+
+    def pool(x: KerasTensor, graph: gdl.Graph, size: int, mode: str) -> tuple:
+        graph, clusters = gdl.coarsen(graph, "covering", size)
+        near = gdl.Graph.from_points(graph.positions, k=30, symmetric=True, sigma=0.3)
+        return gdl.layers.ClusterPooling(mode, clusters=clusters)(x), near
+
+    graph = gdl.Graph.from_points(points, k=8, symmetric=True, sigma=0.06)
+    x, graph = pool(x, graph, 1155, "mean")
+    x = gdl.layers.LocallyConnected(4, graph, activation="relu")(x)
+    x, graph = pool(x, graph, 500, "max")
+    if stages == 1:
+        return keras.layers.Dense(300, activation="relu")(keras.layers.Flatten()(x))
+    x = gdl.layers.LocallyConnected(1, graph, activation="relu")(x)
+    return keras.layers.Flatten()(pool(x, graph, 250, "max")[0])
+
+
+def dense(x: KerasTensor, points: np.ndarray) -> KerasTensor:
     """FC2048-FC512."""
-    signals = keras.Input((POINTS, 1), name="signals")
-    x = keras.layers.Dense(2048, activation="relu")(keras.layers.Flatten()(signals))
-    x = keras.layers.Dense(512, activation="relu")(x)
-    return keras.Model(signals, keras.layers.Dense(CLASSES)(x))
+    x = keras.layers.Dense(2048, activation="relu")(keras.layers.Flatten()(x))
+    return keras.layers.Dense(512, activation="relu")(x)
+
+
+# The hidden layers, the learning rate and the epochs.
+NETWORKS: dict[str, tuple[Callable[..., KerasTensor], float, int]] = {
+    "spectral": (spectral, 0.005, 8),
+    "local": (functools.partial(local, stages=1), 0.005, 8),
+    "local2": (functools.partial(local, stages=2), 0.005, 8),
+    "dense": (dense, 0.002, 8),
+}
 
 
 def nearest(known: np.ndarray, queries: np.ndarray) -> np.ndarray:
@@ -73,18 +103,37 @@ def nearest(known: np.ndarray, queries: np.ndarray) -> np.ndarray:
 
 
 def train(
-    model: keras.Model, x: np.ndarray, y: np.ndarray, rate: float, epochs: int
-) -> None:
-    decay = keras.optimizers.schedules.CosineDecay(rate, epochs * len(x) // BATCH_SIZE)
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(keras.optimizers.Adam(decay), loss, metrics=["accuracy"])
-    model.fit(x, y, BATCH_SIZE, epochs, verbose=2)
+    name: str,
+    points: np.ndarray,
+    signals_of: Callable[[int], np.ndarray],
+    labels: np.ndarray,
+    epochs: int | None,
+) -> keras.Model:
+    """`signals_of` gives an epoch's signals."""
+    hidden, rate, default = NETWORKS[name]
+    epochs = epochs or default
+    signals = keras.Input((POINTS, 1), name="signals")
+    model = keras.Model(signals, keras.layers.Dense(CLASSES)(hidden(signals, points)))
+    steps = epochs * len(labels) // BATCH_SIZE
+    model.compile(
+        keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(rate, steps)),
+        keras.losses.SparseCategoricalCrossentropy(from_logits=True),
+        metrics=["accuracy"],
+    )
+    for epoch in range(epochs):
+        x = signals_of(epoch)
+        model.fit(x, labels, BATCH_SIZE, epoch + 1, initial_epoch=epoch, verbose=2)
+    return model
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("networks", nargs="+", choices=["spectral", "dense", "nearest"])
+    parser.add_argument("networks", nargs="+", choices=[*NETWORKS, "nearest"])
     parser.add_argument("--noise", type=float, default=0.2, help="how far digits turn")
+    parser.add_argument("--uniform", action="store_true", help="turn digits any way")
+    parser.add_argument(
+        "--fixed", action="store_true", help="turn digits once, not anew each epoch"
+    )
     parser.add_argument("--epochs", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
@@ -93,25 +142,32 @@ def main() -> None:
     parser.add_argument("--onnx", help="a file to export the spectral model to")
     options = parser.parse_args()
 
-    rng = np.random.default_rng(options.seed)
-    points = rng.normal(size=(POINTS, 3))
-    points /= np.linalg.norm(points, axis=1, keepdims=True)
-    (x, y), (x_test, y_test) = (
-        (project(images[labels != 9], points, options.noise, rng), labels[labels != 9])
+    (images, y), (unseen, y_test) = (
+        (images[labels != 9], labels[labels != 9])
         for images, labels in gdl.datasets.load_mnist()
     )
     if options.validate:
-        x, y, x_test, y_test = x[:-6000], y[:-6000], x[-6000:], y[-6000:]
+        images, y, unseen, y_test = images[:-6000], y[:-6000], images[-6000:], y[-6000:]
     split = "validation" if options.validate else "test"
+
+    rng = np.random.default_rng(options.seed)
+    points = rng.normal(size=(POINTS, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    noise = None if options.uniform else options.noise
+    x, x_test = (project(part, points, noise, rng) for part in (images, unseen))
+
+    def signals_of(epoch: int) -> np.ndarray:
+        if options.fixed or epoch == 0:
+            return x
+        turns = np.random.default_rng([options.seed, epoch])
+        return project(images, points, noise, turns)
 
     for network in options.networks:
         if network == "nearest":
             predicted = y[nearest(x, x_test)]
         else:
             keras.utils.set_random_seed(options.seed)
-            model = spectral(points) if network == "spectral" else dense()
-            rate, epochs = SCHEDULES[network]
-            train(model, x, y, rate, options.epochs or epochs)
+            model = train(network, points, signals_of, y, options.epochs)
             predicted = model.predict(x_test, BATCH_SIZE, verbose=0).argmax(axis=1)
         print(
             f"{network}: {np.mean(predicted != y_test):.2%} {split} error", flush=True

@@ -11,6 +11,16 @@ import keras_gdl as gdl
 from examples import mnist_pixels, mnist_sphere
 
 
+def sizes_of(x, y):
+    kinds = (
+        gdl.layers.LocallyConnected
+        | gdl.layers.ClusterPooling
+        | gdl.layers.SpectralConv
+    )
+    layers = [layer for layer in keras.Model(x, y).layers if isinstance(layer, kinds)]
+    return [np.prod(layer.output.shape[1:]) for layer in layers]
+
+
 @pytest.mark.parametrize(
     ("name", "sizes"),
     [
@@ -26,14 +36,15 @@ def test_the_networks_have_the_sizes_in_their_names(name, sizes):
         keras.Input((400, 1)),
         np.random.default_rng(0).uniform(0, 28, (400, 2)),
     )
-    model = keras.Model(x, mnist_pixels.NETWORKS[name][0](x, positions))
-    kinds = (
-        gdl.layers.LocallyConnected
-        | gdl.layers.ClusterPooling
-        | gdl.layers.SpectralConv
-    )
-    outputs = [layer.output for layer in model.layers if isinstance(layer, kinds)]
-    assert [np.prod(output.shape[1:]) for output in outputs] == sizes
+    assert sizes_of(x, mnist_pixels.NETWORKS[name][0](x, positions)) == sizes
+
+
+def test_the_local_network_on_the_sphere_has_the_paper_s_sizes():
+    x = keras.Input((4096, 1))
+    points = np.random.default_rng(0).normal(size=(4096, 3))
+    points /= np.linalg.norm(points, axis=1, keepdims=True)
+    y = mnist_sphere.local(x, points, stages=2)
+    assert sizes_of(x, y) == [1155, 4620, 2000, 500, 250]
 
 
 def test_a_spectral_network_tells_waves_from_their_shuffled_pixels(
@@ -50,10 +61,11 @@ def test_a_spectral_network_tells_waves_from_their_shuffled_pixels(
     check_accuracy(1 - mnist_pixels.error_of("SP1600-q32", 0, options))
 
 
-def test_a_digit_is_turned_but_never_mirrored():
+@pytest.mark.parametrize("noise", [5, None])
+def test_a_digit_is_turned_but_never_mirrored(noise):
     rng = np.random.default_rng(0)
     for _ in range(100):
-        axes = mnist_sphere.random_axes(5, rng)
+        axes = mnist_sphere.random_axes(noise, rng)
         assert_allclose(axes @ axes.T, np.eye(3), atol=1e-12)
         assert np.linalg.det(axes) > 0
 
