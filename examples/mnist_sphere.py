@@ -85,12 +85,12 @@ def dense(x: KerasTensor, points: np.ndarray) -> KerasTensor:
     return keras.layers.Dense(512, activation="relu")(x)
 
 
-# The hidden layers, the learning rate and the epochs.
-NETWORKS: dict[str, tuple[Callable[..., KerasTensor], float, int]] = {
-    "spectral": (spectral, 0.005, 8),
-    "local": (functools.partial(local, stages=1), 0.005, 8),
-    "local2": (functools.partial(local, stages=2), 0.005, 8),
-    "dense": (dense, 0.002, 8),
+# The hidden layers and the learning rate.
+NETWORKS: dict[str, tuple[Callable[..., KerasTensor], float]] = {
+    "spectral": (spectral, 0.005),
+    "local": (functools.partial(local, stages=1), 0.005),
+    "local2": (functools.partial(local, stages=2), 0.005),
+    "dense": (dense, 0.001),
 }
 
 
@@ -102,27 +102,16 @@ def nearest(known: np.ndarray, queries: np.ndarray) -> np.ndarray:
     return np.concatenate([(halves - block @ known.T).argmin(1) for block in blocks])
 
 
-def train(
-    name: str,
-    points: np.ndarray,
-    signals_of: Callable[[int], np.ndarray],
-    labels: np.ndarray,
-    epochs: int | None,
-) -> keras.Model:
-    """`signals_of` gives an epoch's signals."""
-    hidden, rate, default = NETWORKS[name]
-    epochs = epochs or default
+def compiled(name: str, points: np.ndarray, steps: int) -> keras.Model:
+    hidden, rate = NETWORKS[name]
     signals = keras.Input((POINTS, 1), name="signals")
-    model = keras.Model(signals, keras.layers.Dense(CLASSES)(hidden(signals, points)))
-    steps = epochs * len(labels) // BATCH_SIZE
+    logits = keras.layers.Dense(CLASSES)(hidden(signals, points))
+    model = keras.Model(signals, logits, name=name)
     model.compile(
         keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(rate, steps)),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
     )
-    for epoch in range(epochs):
-        x = signals_of(epoch)
-        model.fit(x, labels, BATCH_SIZE, epoch + 1, initial_epoch=epoch, verbose=2)
     return model
 
 
@@ -134,7 +123,7 @@ def main() -> None:
     parser.add_argument(
         "--fixed", action="store_true", help="turn digits once, not anew each epoch"
     )
-    parser.add_argument("--epochs", type=int)
+    parser.add_argument("--epochs", type=int, default=10)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--validate", action="store_true", help="test on 6,000 of the training images"
@@ -156,23 +145,26 @@ def main() -> None:
     noise = None if options.uniform else options.noise
     x, x_test = (project(part, points, noise, rng) for part in (images, unseen))
 
-    def signals_of(epoch: int) -> np.ndarray:
-        if options.fixed or epoch == 0:
-            return x
-        turns = np.random.default_rng([options.seed, epoch])
-        return project(images, points, noise, turns)
+    def report(name: str, predicted: np.ndarray) -> None:
+        print(f"{name}: {np.mean(predicted != y_test):.2%} {split} error", flush=True)
 
-    for network in options.networks:
-        if network == "nearest":
-            predicted = y[nearest(x, x_test)]
-        else:
-            keras.utils.set_random_seed(options.seed)
-            model = train(network, points, signals_of, y, options.epochs)
-            predicted = model.predict(x_test, BATCH_SIZE, verbose=0).argmax(axis=1)
-        print(
-            f"{network}: {np.mean(predicted != y_test):.2%} {split} error", flush=True
-        )
-        if network == "spectral" and options.onnx:
+    if "nearest" in options.networks:
+        report("nearest", y[nearest(x, x_test)])
+
+    keras.utils.set_random_seed(options.seed)
+    steps = options.epochs * len(y) // BATCH_SIZE
+    names = [name for name in options.networks if name in NETWORKS]
+    models = [compiled(name, points, steps) for name in names]
+    # The networks take turns, so that they share each epoch's projection.
+    for epoch in range(options.epochs if models else 0):
+        if epoch and not options.fixed:
+            x = project(images, points, noise, rng)
+        for model in models:
+            print(model.name, end=": ")
+            model.fit(x, y, BATCH_SIZE, epoch + 1, initial_epoch=epoch, verbose=2)
+    for model in models:
+        report(model.name, model.predict(x_test, BATCH_SIZE, verbose=0).argmax(axis=1))
+        if model.name == "spectral" and options.onnx:
             gdl.export_onnx(model, options.onnx, sample=x_test[:8])
 
 
