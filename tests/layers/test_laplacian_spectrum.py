@@ -30,6 +30,7 @@ def traced(layer, **options):
     return tf.function(layer, input_signature=SIGNATURE, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("normalization", [None, "symmetric"])
 @pytest.mark.parametrize("which", ["lowest", "highest"])
 def test_it_equals_the_spectrum_on_the_host_signs_included(normalization, which):
@@ -106,6 +107,7 @@ def per_graph(layer):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "choice", [(5, None, "lowest"), (5, "symmetric", "highest"), (None, None, "lowest")]
 )
@@ -153,6 +155,7 @@ def test_the_limit_holds_for_a_graph_and_not_for_the_batch():
         layer(*inputs, np.array([5000, 5000]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("graph", "sizes", "message"),
     [

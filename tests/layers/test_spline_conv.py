@@ -75,6 +75,7 @@ def test_fit_lowers_the_loss_under_each_policy(policy):
     assert losses[0] == 98 and losses[2] < 85
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Model doesn't support `jit_compile=True`")
 @pytest.mark.parametrize("jit_compile", ["auto", True, False])
 def test_each_jit_setting_predicts_and_trains(jit_compile, kernels):
@@ -124,6 +125,7 @@ def test_regularizers_and_constraints_apply_and_are_saved():
     assert isinstance(copy.bias.constraint, keras.constraints.NonNeg)
 
 
+@pytest.mark.slow
 def test_a_saved_model_loads_in_a_new_process(tmp_path):
     dataset = gdl.GraphDataset([random_graph(np.random.default_rng(0), 9, 30)])
     inputs = dataset.inputs()
