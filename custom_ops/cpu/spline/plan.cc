@@ -76,7 +76,7 @@ class Planner {
         bytes_(static_cast<char*>(plan)),
         header_(*new (plan) PlanHeader(lay_out(request))),
         chunks_(count_chunks()),
-        cursors_(int64_t(chunks_) * header_.buckets) {}
+        cursors_(chunks_ * cursors_stride()) {}
 
   void run() {
     prefer_huge_pages(bytes_, header_.end);
@@ -167,10 +167,12 @@ class Planner {
       const int64_t* pair = ends(edges.first);
       const T* pseudo = request_.pseudo + int64_t(edges.first) * dimensions;
       for (int edge = edges.first; edge < edges.last; ++edge) {
-        const EdgeRecord record{int32_t(pair[side]), int32_t(pair[1 - side]), edge};
-        char* to = records + kBytes * cursors[record.owner >> shift]++;
-        std::memcpy(to, &record, sizeof record);
-        std::memcpy(to + sizeof record, pseudo, dimensions * sizeof(T));
+        const int32_t owner = int32_t(pair[side]);
+        char* to = records + kBytes * cursors[owner >> shift]++;
+        __builtin_prefetch(to + 192, 1);  // Too many buckets for the processor's own.
+        // In place: a copy would load two fields at once, and wait for their stores.
+        new (to) EdgeRecord{owner, int32_t(pair[1 - side]), edge};
+        std::memcpy(to + sizeof(EdgeRecord), pseudo, dimensions * sizeof(T));
         pair += 2;
         pseudo += dimensions;
       }
@@ -206,8 +208,12 @@ class Planner {
   }
   const int64_t* ends(int64_t edge) const { return request_.edges + 2 * edge; }
   int targets() const { return header_.geometry.targets; }
+  // Threads count at the same time, so their lines lie out of the prefetcher's reach.
+  int64_t cursors_stride() const {
+    return padded<int32_t>(header_.buckets) + 4 * kLine<int32_t>;
+  }
   int32_t* cursors_of(int64_t chunk) const {
-    return cursors_.data() + chunk * header_.buckets;
+    return cursors_.data() + chunk * cursors_stride();
   }
 
   const PlanRequest<T>& request_;
