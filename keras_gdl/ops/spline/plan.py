@@ -4,6 +4,7 @@ A plan is only ever a saving. A convolution that gets none, or one for other num
 of nodes, plans for itself.
 """
 
+from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -47,16 +48,21 @@ def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> Plan:
         return Plan(_missing(), _missing())
     collection = tf.compat.v1.get_default_graph().get_collection_ref(_PLANS)
     if not collection:
-        collection.append({})
-    plans = collection[0]
+        collection.append(({}, Counter()))
+    plans, users = collection[0]
 
     edges, pseudo = map(_origin, geometry)
+    key = (edges, pseudo, problem.spline, problem.aggregation, for_gpu)
+    is_constant = edges[0].type == "Const"
+    users[key] += not backward
     # On a GPU, and under max aggregation, both passes work from the sources.
     backward = backward and not for_gpu and problem.aggregation != "max"
-    key = (edges, pseudo, problem.spline, problem.aggregation, backward, for_gpu)
-    if key not in plans:
-        plans[key] = _make(problem, backward, for_gpu, edges[0].type == "Const")
-    return plans[key]
+    # A lone pass expands each tile as it goes, which is as fast and saves the memory.
+    if backward and users[key] == 1 and not is_constant:
+        return Plan(_missing(), _missing())
+    if (key, backward) not in plans:
+        plans[key, backward] = _make(problem, backward, for_gpu, is_constant)
+    return plans[key, backward]
 
 
 def _make(problem: Problem, backward: bool, for_gpu: bool, remember: bool) -> Plan:

@@ -55,8 +55,10 @@ def count_plans(layers, forward):
     [
         ([{}, {"activation": "elu"}, {"activation": "tanh"}], 2),
         ([{"aggregation": "max"}] * 3, 1),
-        ([{}, {"kernel_size": 4}, {}], 4),
-        ([{}, {"aggregation": "sum"}, {"closed": True}, {"degree": 2}], 8),
+        # A layer that shares with no other plans its own backward pass.
+        ([{}, {"kernel_size": 4}, {}], 3),
+        ([{}, {"aggregation": "sum"}, {"closed": True}, {"degree": 2}], 4),
+        ([{}, {"aggregation": "sum"}, {"closed": True}, {"degree": 2}] * 2, 8),
     ],
 )
 def test_a_step_plans_once_for_each_spline_and_direction(options, plans):
@@ -84,7 +86,7 @@ def test_another_geometry_gets_another_plan(change):
     def forward(x, edges, pseudo):
         return layer(layer(x, edges, pseudo), *change(edges, pseudo))
 
-    assert count_plans([layer], forward) == 4
+    assert count_plans([layer], forward) == 2
 
 
 def test_the_same_edges_may_join_other_numbers_of_nodes():
@@ -111,7 +113,7 @@ def test_a_branch_and_a_loop_plan_for_themselves():
         )
         return layer(x, edges, pseudo)
 
-    assert count_plans([layer], forward) == 2
+    assert count_plans([layer], forward) == 1
 
 
 def test_a_fixed_graph_is_remembered_and_follows_learned_coordinates():
