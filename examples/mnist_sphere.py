@@ -123,7 +123,7 @@ def main() -> None:
     parser.add_argument(
         "--fixed", action="store_true", help="turn digits once, not anew each epoch"
     )
-    parser.add_argument("--epochs", type=int, default=10)
+    parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--validate", action="store_true", help="test on 6,000 of the training images"
