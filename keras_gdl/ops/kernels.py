@@ -40,11 +40,16 @@ def optional(tensor: tf.Tensor | None) -> list[tf.Tensor]:
     return [] if tensor is None else [tensor]
 
 
+def unwatched(op: tf.Operation) -> set[int]:
+    """The inputs of an op whose gradients no tape asks for."""
+    return set(getattr(op, "skip_input_indices", None) or ())
+
+
 def wanted(
     op: tf.Operation, gradients: dict[int, Callable[[], tf.Tensor]]
 ) -> list[tf.Tensor | None]:
     """Of an op's gradients, by input, computes those that a tape asks for."""
-    asked = gradients.keys() - set(getattr(op, "skip_input_indices", None) or ())
+    asked = gradients.keys() - unwatched(op)
     return [gradients[n]() if n in asked else None for n in range(len(op.inputs))]
 
 

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from keras_gdl.native import library
+from keras_gdl.ops import kernels
 from keras_gdl.ops.spline import plan, portable
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.spline.problem import Problem
@@ -61,7 +62,7 @@ def _first_derivatives(
     op: tf.Operation, upstream: tf.Tensor, _: None
 ) -> list[tf.Tensor | None]:
     problem = _problem_of(op, upstream := tf.convert_to_tensor(upstream))
-    unwatched = getattr(op, "skip_input_indices", None) or ()
+    unwatched = kernels.unwatched(op)
     needed = [
         name
         for name, index in _INPUTS.items()
