@@ -84,9 +84,11 @@ def test_another_geometry_gets_another_plan(change):
     layer = built()
 
     def forward(x, edges, pseudo):
-        return layer(layer(x, edges, pseudo), *change(edges, pseudo))
+        for geometry in [(edges, pseudo), change(edges, pseudo)] * 2:
+            x = layer(x, *geometry)
+        return x
 
-    assert count_plans([layer], forward) == 2
+    assert count_plans([layer], forward) == 4
 
 
 def test_the_same_edges_may_join_other_numbers_of_nodes():
