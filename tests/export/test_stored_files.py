@@ -15,7 +15,7 @@ import keras_gdl as gdl
 from keras_gdl import layers
 from keras_gdl.native import library
 from tests.export.models import assert_agree
-from tests.models import coarsened, geometry, graph_inputs, weighted_graph
+from tests.models import coarsened, geometry, graph_inputs, point_levels, weighted_graph
 from tests.support import FIXTURES, OnnxModel, batch_of, exported
 
 NATIVE = FIXTURES / "onnx"
@@ -89,11 +89,11 @@ def every_function():
     return keras.Model(fine, outputs)
 
 
-def add_fixture():
+def add_fixture(build, name):
     keras.utils.set_random_seed(0)
-    rng, model = np.random.default_rng(0), every_function()
+    rng, model = np.random.default_rng(0), build()
     batch = batch_of(weighted_graph(rng, 12, 40), weighted_graph(rng, 7, 15))
-    path = NATIVE / f"{gdl.__version__}.onnx"
+    path = NATIVE / f"{name}.onnx"
     assert not path.exists()
     NATIVE.mkdir(exist_ok=True)
     gdl.export_onnx(model, path, batch, native=True)
@@ -101,4 +101,5 @@ def add_fixture():
 
 
 if __name__ == "__main__":
-    add_fixture()
+    add_fixture(every_function, gdl.__version__)
+    add_fixture(point_levels, f"{gdl.__version__}-searches")
