@@ -15,9 +15,13 @@ from keras_gdl.files.polygons import triangulate
 from keras_gdl.graph.cloud_weights import cloud_weights
 from keras_gdl.graph.graph import Graph, check_graph
 from keras_gdl.graph.laplacian import laplacian
+from keras_gdl.graph.uneven_clouds import NEIGHBOURS
 
-# Points count as one if they are closer than this share of their eighth neighbour.
+# Points count as one if they are closer than this share of their eighth neighbour, or
+# on a mesh of their shortest edge.
 _SAME_POINT = 1e-4
+# So do those of a clump that is so many times as far from all others as it is wide.
+_CLUMP = 5
 # A triangle whose area is a smaller share of its longest side's square is a line.
 _FLAT = 1e-12
 
@@ -44,18 +48,70 @@ def surface_of(graph: Graph) -> Surface:
 
 
 def _of_mesh(points: np.ndarray, faces: np.ndarray) -> Surface:
-    faces = np.sort(faces, axis=1)
-    faces = _distinct_rows(faces[np.diff(faces).all(axis=1)])[0]
+    leaders = _welded(points, _distinct_faces(faces))
+    faces = _distinct_faces(leaders[faces])
     faces = faces[_in_parts_with_area(points, faces)]
     if not len(faces):
         raise ValueError(
             "The mesh has no area: each of its faces is a line or a point."
         )
     is_used = np.bincount(faces.ravel(), minlength=len(points)) > 0
-    rows = _renumbered(is_used)
-    points, unit = _of_unit_size(points[is_used])
-    stiffness, mass = robust_laplacian.mesh_laplacian(points, rows[faces])
-    return Surface(sparse.csr_array(stiffness), mass.diagonal(), unit, rows)
+    rows, points = _renumbered(is_used), points[is_used]
+    faces = rows[faces]
+    # robust-laplacian lengthens all edges by a share of the mean one, to mend slivers.
+    # So each part gets a unit of its own, and the share is taken of the usual edge.
+    parts = _parts(faces, len(points))
+    sides = np.linalg.norm(points[faces] - points[np.roll(faces, 1, 1)], axis=2).max(1)
+    units = medians(sides, parts[faces[:, 0]])
+    sides /= units[parts[faces[:, 0]]]
+    corners = points[np.unique(parts, return_index=True)[1]]
+    points = (points - corners[parts]) / units[parts, None]
+    stiffness, mass = robust_laplacian.mesh_laplacian(
+        points, faces, 1e-5 / sides.mean()
+    )
+    unit = units.max()
+    areas = mass.diagonal() * (units[parts] / unit) ** 2
+    return Surface(sparse.csr_array(stiffness), areas, unit, rows[leaders])
+
+
+def medians(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Of each group. They are numbered without gaps."""
+    sizes = np.bincount(groups)
+    return values[
+        np.lexsort((values, groups))[np.cumsum(sizes) - sizes + (sizes - 1) // 2]
+    ]
+
+
+def _distinct_faces(faces: np.ndarray) -> np.ndarray:
+    faces = np.sort(faces, axis=1)
+    return _distinct_rows(faces[np.diff(faces).all(axis=1)])[0]
+
+
+def _welded(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """For each vertex, the one that stands for it.
+
+    Files split a surface wherever its normals or its texture have a seam, which leaves
+    two borders in one place. Closed parts that merely touch have none, and stay apart.
+    """
+    sides = np.concatenate([faces[:, :2], faces[:, 1:], faces[:, ::2]])
+    sides, numbers = _distinct_rows(sides)
+    sides = sides[np.bincount(numbers) == 1]
+    leaders, border = np.arange(len(points)), np.unique(sides)
+    if not len(border):
+        return leaders
+    places, rows = _distinct_rows(points[border])
+    lengths = np.linalg.norm(np.subtract(*points[sides.T]), axis=1)
+    shortest = np.full(len(places), np.inf)
+    np.minimum.at(shortest, rows[np.searchsorted(border, sides)], lengths[:, None])
+    distances, nearest = spatial.KDTree(places).query(places, [*range(1, 9)])
+    close = np.nonzero(distances <= _SAME_POINT * shortest[:, None])
+    groups = _components(close[0], nearest[close], len(places))[rows]
+    leaders[border] = border[np.unique(groups, return_index=True)[1]][groups]
+    return leaders
+
+
+def _parts(faces: np.ndarray, count: int) -> np.ndarray:
+    return _components(faces[:, 0].repeat(2), faces[:, 1:].ravel(), count)
 
 
 def _in_parts_with_area(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
@@ -63,7 +119,7 @@ def _in_parts_with_area(points: np.ndarray, faces: np.ndarray) -> np.ndarray:
     sides = points[faces[:, 1:]] - points[faces[:, :1]]
     sides /= np.abs(sides).max(axis=(1, 2), keepdims=True, initial=1e-300)
     has_area = np.abs(np.cross(sides[:, 0], sides[:, 1])).max(axis=1) > _FLAT
-    parts = _components(faces[:, 0].repeat(2), faces[:, 1:].ravel(), len(points))
+    parts = _parts(faces, len(points))
     return np.isin(parts[faces[:, 0]], parts[faces[has_area, 0]])
 
 
@@ -76,19 +132,39 @@ def _of_cloud(points: np.ndarray) -> Surface:
     if len(points) < 3:
         raise no_surface
     points, unit = _of_unit_size(points)
-    distances, nearest = spatial.KDTree(points).query(points, min(9, len(points)))
-    close = np.nonzero(distances < _SAME_POINT * distances[:, -1:])
-    groups = _components(close[0], nearest[close], len(points))
+    groups = _copies(points)
     points = points[np.unique(groups, return_index=True)[1]]
     if len(points) < 3 or not (weights := cloud_weights(points)).nnz:
         raise no_surface
-    # A cell is a fan of triangles, each with a side as base and half an edge as height.
-    links = weights.tocoo()
-    squares = np.square(points[links.row] - points[links.col]).sum(axis=1)
-    areas = np.bincount(links.row, links.data * squares / 4, len(points))
+    weights, areas = weights.real, weights.imag.sum(axis=1)
     is_used = areas > 0
     stiffness = laplacian(weights[is_used][:, is_used], None)
     return Surface(stiffness, areas[is_used], unit, _renumbered(is_used)[groups[rows]])
+
+
+def _copies(points: np.ndarray) -> np.ndarray:
+    """Numbers the places. A scanner that rests gives one place a clump of points."""
+    count = len(points)
+    distances, nearest = spatial.KDTree(points).query(
+        points, min(NEIGHBOURS + 1, count)
+    )
+    is_close = distances < _SAME_POINT * distances[:, min(8, count - 1), None]
+    # A clump of three or more ends where the distances leap.
+    leaps = distances[:, 3:] > _CLUMP * distances[:, 2:-1]
+    is_close[:, 2:-1] |= np.logical_or.accumulate(leaps[:, ::-1], axis=1)[:, ::-1]
+    is_close[:, 1:2] |= is_close[:, 2:3]
+    # A larger one holds all its points' neighbours.
+    islands = _components(
+        np.arange(count).repeat(nearest.shape[1]), nearest.ravel(), count
+    )
+    if islands.max() >= NEIGHBOURS:
+        firsts = points[np.unique(islands, return_index=True)[1]]
+        gaps = spatial.KDTree(firsts).query(firsts, 2)[0][:, 1]
+        widths = np.zeros(len(firsts))
+        np.maximum.at(widths, islands, np.linalg.norm(points - firsts[islands], axis=1))
+        is_close |= (gaps > _CLUMP * widths)[islands, None]
+    close = np.nonzero(is_close)
+    return _components(close[0], nearest[close], count)
 
 
 def _of_unit_size(points: np.ndarray) -> tuple[np.ndarray, float]:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.transform import Rotation
 
 import keras_gdl as gdl
 from keras_gdl.graph import eigenpairs, lanczos
@@ -141,6 +142,85 @@ def test_a_wire_and_an_outlier_beside_a_cloud_are_no_surface():
     values, _, mass = spectrum_of(cloud(np.concatenate([points, wire, [[0, 0, -9]]])))
     assert_allclose(values, spectrum_of(cloud(points)).values, rtol=1e-3)
     assert not mass[162:].any()
+
+
+def scan_lines(heights, points=321):
+    return np.array([(x, y, 0) for y in heights for x in np.linspace(0, 2, points)])
+
+
+def uneven_sheets():
+    rng, lines = np.random.default_rng(0), scan_lines(np.linspace(0, 1, 11))
+    sites = scan_lines(np.linspace(0, 1, 11), 21)
+    left = rng.random((10_000, 3)) * [1, 1, 0]
+    return {
+        "scan lines": lines @ Rotation.random(random_state=0).as_matrix() + 5e6,
+        "noisy lines": lines + rng.normal(0, 1e-3, lines.shape),
+        "uneven lines": scan_lines([0, 0.05, 0.2, 0.25, 0.4, 0.45, 0.6, 0.8, 0.85, 1]),
+        "two densities": np.vstack([left, left[:300] + np.array([1, 0, 0])]),
+        "small clumps": rng.normal(sites.repeat(10, 0), 1e-3),
+        "large clumps": rng.normal(sites.repeat(40, 0), 1e-3),
+    }
+
+
+@pytest.mark.parametrize("name", uneven_sheets())
+def test_an_unevenly_sampled_sheet_has_its_area_and_eigenvalues(name):
+    values, _, mass = spectrum_of(cloud(uneven_sheets()[name]), 4)
+    error = 0.06 if name in ("noisy lines", "two densities") else 0.03
+    assert_allclose(values, np.pi**2 * np.array([0, 0.25, 1, 1]), rtol=error)
+    assert mass.sum() == pytest.approx(2, rel=error / 2) and np.mean(mass > 0) > 0.999
+
+
+def test_rings_on_a_sphere_and_scattered_outliers_leave_its_eigenvalues():
+    rng = np.random.default_rng(0)
+    down, around = np.meshgrid(
+        np.arange(0.5, 20) / 20 * np.pi, np.arange(300) / 150 * np.pi
+    )
+    rings = np.sin(down) * np.cos(around), np.sin(down) * np.sin(around), np.cos(down)
+    noisy = np.vstack([sphere(4).positions, rng.uniform(-3, 3, (30, 3))])
+    for points in (np.reshape(rings, (3, -1)).T, noisy):
+        assert_allclose(
+            spectrum_of(cloud(points), 9).values, SPHERE_VALUES[:9], rtol=0.05
+        )
+
+
+@pytest.mark.parametrize("noise", [0, 1e-7])
+def test_faces_with_corners_of_their_own_are_welded(noise):
+    mesh = lump()
+    corners = np.random.default_rng(0).normal(mesh.positions[mesh.faces.ravel()], noise)
+    loose = spectrum_of(gdl.Graph.from_mesh(corners, np.arange(960).reshape(-1, 3)))
+    expected = spectrum_of(mesh)
+    assert_allclose(loose.values, expected.values, rtol=1e-5)
+    assert_allclose(
+        np.bincount(mesh.faces.ravel(), loose.mass), expected.mass, rtol=1e-5
+    )
+    assert_allclose(
+        abs(loose.vectors), abs(expected.vectors[mesh.faces.ravel()]), atol=1e-4
+    )
+
+
+def test_crumbs_take_no_mode_but_equal_parts_each_need_one():
+    ball, faces = sphere(), 642 + np.arange(24)
+    crumbs = 0.01 * np.tile(np.eye(3), (8, 1)) + np.arange(2, 10).repeat(3)[:, None]
+    values, vectors, _ = spectrum_of(extended(ball, crumbs, faces), 9)
+    assert_allclose(values, spectrum_of(ball, 9).values)
+    assert not vectors[642:].any()
+    with pytest.raises(ValueError, match=r"8 loose parts.*modes=4"):
+        gdl.surface_spectrum(gdl.Graph.from_mesh(crumbs, faces.reshape(8, 3) - 642), 4)
+
+
+@pytest.mark.parametrize("size", [1e4, 1e5, 1e7])
+@pytest.mark.parametrize("bridge", [[], [[0, 1, 642]]])
+def test_a_ground_plane_leaves_a_balls_area(size, bridge, recwarn):
+    ground = [
+        [-size, -size, -1],
+        [size, -size, -1],
+        [size, size, -1],
+        [-size, size, -1],
+    ]
+    scene = extended(sphere(), ground, [[642, 643, 644], [642, 644, 645], *bridge])
+    mass = gdl.surface_spectrum(scene, 9).mass
+    assert np.median(mass[:642]) * 642 == pytest.approx(12.5, rel=0.05)
+    assert bridge or mass[:642].sum() == pytest.approx(12.506, abs=1e-3)
 
 
 def test_a_cutoff_inside_an_eigenspace_warns():
