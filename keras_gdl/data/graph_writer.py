@@ -34,7 +34,7 @@ def save_graphs(folder: str | os.PathLike[str], graphs: Iterable[Graph]) -> None
     """Stores graphs for `load_graphs`, holding one in memory at a time.
 
     The folder appears whole or not at all. Graphs that it held before are replaced, and
-    stay whole if the write fails or is killed.
+    stay whole if the write fails, is killed, or brings no graph at all.
 
     Args:
         folder: A new or empty folder, or one that this function has written.
@@ -58,6 +58,8 @@ def save_graphs(folder: str | os.PathLike[str], graphs: Iterable[Graph]) -> None
                 writer.add(graph)
                 del graph  # Before the next one is made.
             writer.finish()
+        if not writer.count:
+            _refuse_erasing(target)
         _publish(partial, target)
 
 
@@ -69,7 +71,8 @@ class _ArrayFile:
     ) -> None:
         self._name, self._file = path.name, files.enter_context(path.open("wb"))
         self._dtype, self._row_shape = like.dtype.str, like.shape[1:]
-        self._rows = self._checksum = 0
+        self._rows = self._checksum = self._bytes = 0
+        self._blocks: list[int] = []  # The checksum of each.
         self._write_header()
 
     def append(self, rows: np.ndarray) -> None:
@@ -77,6 +80,13 @@ class _ArrayFile:
         self._file.write(contents)
         self._checksum = zlib.crc32(contents, self._checksum)
         self._rows += len(rows)
+        rest = memoryview(np.frombuffer(contents, np.uint8).data if rows.size else b"")
+        while len(rest):
+            if not (used := self._bytes % stored.BLOCK):
+                self._blocks.append(0)
+            part, rest = rest[: stored.BLOCK - used], rest[stored.BLOCK - used :]
+            self._blocks[-1] = zlib.crc32(part, self._blocks[-1])
+            self._bytes += len(part)
 
     def finish(self) -> dict[str, Any]:
         """Returns its entry in the manifest."""
@@ -88,6 +98,7 @@ class _ArrayFile:
             "dtype": self._dtype,
             "shape": [self._rows, *self._row_shape],
             "crc32": self._checksum,
+            "block_crc32": "".join(f"{block:08x}" for block in self._blocks),
         }
 
     def _write_header(self) -> None:
@@ -104,8 +115,12 @@ class _Writer:
         self._layouts: dict[tuple[Any, ...], int] = {}
         self._sizes = array.array("q")
 
+    @property
+    def count(self) -> int:
+        return len(self._sizes) // stored.STARTS
+
     def add(self, graph: Graph) -> None:
-        number = len(self._sizes) // stored.STARTS
+        number = self.count
         if not isinstance(graph, Graph):
             raise TypeError(
                 f"`graphs` must hold Graphs. Entry {number} is {graph!r:.200}. Keep "
@@ -186,6 +201,14 @@ def _check_replaceable(target: Path) -> None:
                 )
 
 
+def _refuse_erasing(target: Path) -> None:
+    if (target / stored.MANIFEST).exists() and len(stored.load_graphs(target)):
+        raise ValueError(
+            f"`graphs` is empty, as a generator is once it is used up, and would erase "
+            f"those in {target}. Make the generator anew, or delete the folder."
+        )
+
+
 @contextlib.contextmanager
 def _workplace(target: Path, token: str) -> Iterator[Path]:
     """An empty folder on the same file system. Those of killed writes are removed."""
@@ -220,13 +243,24 @@ def _publish(partial: Path, target: Path) -> None:
         except OSError as error:  # Unless another process was first.
             if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
                 raise
-    earlier = {p.name for p in target.iterdir() if _ARRAY_FILE.fullmatch(p.name)}
-    # Where the manifest tells, the files of another write under way are spared.
-    with contextlib.suppress(FileNotFoundError, ValueError):
-        manifest = stored.read_manifest(target)
-        earlier &= {entry["file"] for entry in [manifest["index"], *manifest["arrays"]]}
     for path in [*partial.glob("*.npy"), partial / stored.MANIFEST]:
         path.replace(target / path.name)
-    for name in earlier:
-        with contextlib.suppress(OSError):  # Windows keeps what is mapped.
-            (target / name).unlink()
+    _remove_unused(target, partial.parents[1])
+
+
+def _remove_unused(target: Path, home: Path) -> None:
+    """The arrays of earlier writes, also of one that was killed before it got here.
+
+    A write that is under way still has its manifest in its workplace. One that puts it
+    in force between the second look and the third is named by the manifest.
+    """
+    names = {p.name for p in target.iterdir() if _ARRAY_FILE.fullmatch(p.name)}
+    waiting = home.glob(
+        f".{glob.escape(target.name)}.partial-*/graphs/{stored.MANIFEST}"
+    )
+    tokens = {path.parents[1].name.rpartition("-")[2] for path in waiting}
+    manifest = stored.read_manifest(target)
+    for name in names - {a["file"] for a in [manifest["index"], *manifest["arrays"]]}:
+        if Path(name).stem.partition("-")[2] not in tokens:
+            with contextlib.suppress(OSError):  # Windows keeps what is mapped.
+                (target / name).unlink()

@@ -14,6 +14,8 @@ from keras_gdl.graph.batch import Key
 from keras_gdl.graph.graph import Graph
 
 MANIFEST, VERSION = "gdl-graphs.json", 1
+# The bytes of an array that one checksum covers.
+BLOCK = 2**20
 
 # The first columns of the index. A graph's first row in each array follows.
 LAYOUT, NODES, EDGES, FACES, STARTS = range(5)
@@ -34,15 +36,16 @@ def load_graphs(
 ) -> Sequence[Graph]:
     """Opens a folder that `save_graphs` wrote, as a lazy, memory-mapped sequence.
 
-    Taking a graph copies none of its arrays. A slice, an array of indices or a mask
-    gives such a sequence again.
+    Taking a graph copies none of its arrays, and compares them with their checksums the
+    first time. A slice, an array of indices or a mask gives such a sequence again.
 
     Args:
         folder: The folder.
-        verify: Whether to read all of it now, and compare it with its checksums.
+        verify: Whether to read and check all of it now.
 
     Raises:
         ValueError: If a file is cut or missing, or a later release wrote the folder.
+            Taking a graph raises it for a damaged value.
     """
     return StoredGraphs(_Folder(Path(folder).absolute(), verify))
 
@@ -79,8 +82,8 @@ class StoredGraphs(Sequence[Graph]):
         by_key = {("node", "nodes"): [ones[:n] for n in rows[:, NODES].tolist()]}
         for field, key, array, count, column in self._folder.layouts[rows[0, LAYOUT]]:
             ends = rows[:, column] + (1 if count is None else rows[:, count])
-            slices = map(slice, rows[:, column].tolist(), ends.tolist())
-            by_key[_LEVELS[count], key or field] = [array[each] for each in slices]
+            parts = map(array.rows, rows[:, column].tolist(), ends.tolist())
+            by_key[_LEVELS[count], key or field] = list(parts)
         return by_key, rows[:, NODES].copy()
 
     def _one_of_each_mix(self) -> list[int]:
@@ -91,18 +94,35 @@ class StoredGraphs(Sequence[Graph]):
 
 
 class _Folder:
-    def __init__(self, path: Path, verify: bool = False) -> None:
-        self.path = path
-        manifest = read_manifest(path)
-        self.index = _mapped(path, manifest["index"], verify=True)
-        arrays = [
-            (a["field"], a["key"], _mapped(path, a, verify), ROWS[a["field"]], column)
-            for column, a in enumerate(manifest["arrays"], STARTS)
+    def __init__(
+        self, path: Path, verify: bool = False, name: str | None = None
+    ) -> None:
+        """`name` is that of the index, if the folder must hold a certain write."""
+        self.path, manifest = path, read_manifest(path)
+        while True:
+            try:
+                index, *arrays = (
+                    _Array(path, a) for a in [manifest["index"], *manifest["arrays"]]
+                )
+                break
+            except ValueError:
+                # Another process may have replaced the graphs, and deleted these.
+                if manifest == (manifest := read_manifest(path)):
+                    raise
+        self._name = index.path.name
+        if name not in (None, self._name):
+            raise ValueError(f"The graphs in {path} were replaced. Load them again.")
+        self.index = index.rows(0, len(index.values))
+        for array in arrays if verify else ():
+            array.rows(0, len(array.values))
+        columns = [
+            (a["field"], a["key"], arrays[n], ROWS[a["field"]], STARTS + n)
+            for n, a in enumerate(manifest["arrays"])
         ]
-        self.layouts = [[arrays[n] for n in each] for each in manifest["layouts"]]
+        self.layouts = [[columns[n] for n in each] for each in manifest["layouts"]]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Folder, (self.path,)
+        return _Folder, (self.path, False, self._name)
 
     def graph(self, number: int) -> Graph:
         row = self.index[number].tolist()
@@ -111,11 +131,11 @@ class _Folder:
         for field, key, array, count, column in self.layouts[row[LAYOUT]]:
             start = row[column]
             if count is None:
-                fields[field][key] = array[start, ...]
+                fields[field][key] = array.rows(start, start + 1)[0, ...]
             elif key is None:
-                fields[field] = array[start : start + row[count]]
+                fields[field] = array.rows(start, start + row[count])
             else:
-                fields[field][key] = array[start : start + row[count]]
+                fields[field][key] = array.rows(start, start + row[count])
         return Graph._unchecked(fields)
 
 
@@ -144,18 +164,41 @@ def checksum_of(manifest: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(manifest, sort_keys=True).encode())
 
 
-def _mapped(folder: Path, entry: dict[str, Any], verify: bool) -> np.ndarray:
-    path = folder / entry["file"]
-    try:
-        # A plain array is much quicker to slice.
-        array = np.asarray(np.load(path, mmap_mode="r"))
-        found = array.dtype.str, list(array.shape), array.flags.c_contiguous
-        if found != (entry["dtype"], entry["shape"], True):
-            raise ValueError(f"it doesn't hold the array that {MANIFEST} describes")
-        if verify and zlib.crc32(array.data) != entry["crc32"]:
-            raise ValueError("its checksum differs")
-    except Exception as error:  # NumPy's parser of headers raises many kinds.
-        if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
-            raise
-        raise ValueError(f"{path} is missing, cut or damaged: {error}") from error
-    return array
+class _Array:
+    """A mapped file, of which each block is checked before it is first handed out."""
+
+    def __init__(self, folder: Path, entry: dict[str, Any]) -> None:
+        self.path = folder / entry["file"]
+        try:
+            # A plain array is much quicker to slice.
+            self.values = array = np.asarray(np.load(self.path, mmap_mode="r"))
+            found = array.dtype.str, list(array.shape), array.flags.c_contiguous
+            if found != (entry["dtype"], entry["shape"], True):
+                raise ValueError(f"it doesn't hold the array that {MANIFEST} describes")
+        except Exception as error:  # NumPy's parser of headers raises many kinds.
+            if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+                raise
+            raise ValueError(
+                f"{self.path} is missing, cut or damaged: {error}"
+            ) from error
+        self._row_bytes = array[:1].nbytes
+        # A folder of 0.2.0 has one checksum for the whole array.
+        self._block = BLOCK if "block_crc32" in entry else max(array.nbytes, 1)
+        self._checksums = entry.get("block_crc32", f"{entry['crc32']:08x}")
+        self._unchecked = set(range(-(-array.nbytes // self._block)))
+
+    def rows(self, start: int, stop: int) -> np.ndarray:
+        if self._unchecked and start < stop:
+            first, end = start * self._row_bytes, stop * self._row_bytes
+            for block in range(first // self._block, -(-end // self._block)):
+                if block in self._unchecked:
+                    self._check(block)
+        return self.values[start:stop]
+
+    def _check(self, block: int) -> None:
+        contents = self.values.reshape(-1).view(np.uint8).data[block * self._block :]
+        if zlib.crc32(contents[: self._block]) != int(
+            self._checksums[8 * block : 8 * block + 8], 16
+        ):
+            raise ValueError(f"{self.path} is damaged: its checksum differs.")
+        self._unchecked.discard(block)

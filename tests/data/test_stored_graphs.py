@@ -5,6 +5,7 @@ import shutil
 import signal
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import keras
@@ -14,7 +15,7 @@ from numpy.testing import assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import Graph
-from keras_gdl.data import graph_writer
+from keras_gdl.data import graph_writer, stored_graphs
 from tests.data.test_labels import marked_graph
 from tests.support import FIXTURES, random_graph
 
@@ -196,6 +197,53 @@ def test_a_failed_write_leaves_things_as_they_were(folder, tmp_path):
     assert_same(gdl.load_graphs(folder), GRAPHS)
 
 
+def test_a_generator_that_is_used_up_erases_nothing(folder):
+    gdl.save_graphs(folder, graphs := iter(GRAPHS))
+    with pytest.raises(ValueError, match=r"`graphs` is empty.*used up"):
+        gdl.save_graphs(folder, graphs)
+    assert_same(gdl.load_graphs(folder), GRAPHS)
+
+
+def test_a_reader_gets_the_old_graphs_or_the_new_beside_two_writers(folder):
+    def write(count):
+        for _ in range(40):
+            gdl.save_graphs(folder, GRAPHS[:count])
+
+    with ThreadPoolExecutor(2) as threads:
+        writers = [threads.submit(write, count) for count in (1, 3)]
+        while not all(writer.done() for writer in writers):
+            found = gdl.load_graphs(folder)
+            assert_same(found, GRAPHS[: len(found)])
+    assert [writer.result() for writer in writers] == [None, None]
+    assert len({path.stem[-12:] for path in folder.glob("*.npy")}) == 1
+
+
+def test_a_copy_for_another_process_is_of_the_same_write(folder):
+    pickled = pickle.dumps(gdl.load_graphs(folder))
+    gdl.save_graphs(folder, GRAPHS[::-1])
+    with pytest.raises(ValueError, match="were replaced"):
+        pickle.loads(pickled)
+
+
+@pytest.mark.parametrize("has_blocks", [True, False])
+def test_damaged_values_reach_no_batch(has_blocks, tmp_path):
+    gdl.save_graphs(tmp_path, [Graph([], np.ones(100_000, "float32"))] * 8)
+    if not has_blocks:  # As 0.2.0 wrote it.
+        manifest = stored_graphs.read_manifest(tmp_path)
+        for entry in manifest["arrays"]:
+            del entry["block_crc32"]
+        manifest["crc32"] = stored_graphs.checksum_of(manifest)
+        (tmp_path / "gdl-graphs.json").write_text(json.dumps(manifest))
+    path = max(tmp_path.iterdir(), key=lambda path: path.stat().st_size)
+    path.write_bytes(path.read_bytes()[:-1_500_000] + bytes(1_500_000))
+    graphs = gdl.load_graphs(tmp_path)
+    if has_blocks:
+        assert graphs[0].nodes.all()
+    for take in (lambda: graphs[7], lambda: gdl.GraphDataset(graphs)[0]):
+        with pytest.raises(ValueError, match=f"{path.name} is damaged"):
+            take()
+
+
 def killed_at(step, folder):
     """Whether a process that saves one graph lived to make so many calls on files."""
 
@@ -232,6 +280,8 @@ def test_a_kill_at_any_step_leaves_the_earlier_or_the_new_graphs(earlier, tmp_pa
         if earlier or folder.exists():
             found = gdl.load_graphs(folder, verify=True)
             assert_same(found, earlier if found[0].num_nodes else GRAPHS[1:2])
+        gdl.save_graphs(folder, GRAPHS[1:2])
+        assert len(list(folder.iterdir())) == 3
         step += 1
     assert step >= 4 and list(tmp_path.iterdir()) == [folder]
     assert_same(gdl.load_graphs(folder), GRAPHS[1:2])
