@@ -1,13 +1,12 @@
 """A PyTorch state dict as the weights of Keras layers."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 
-from keras_gdl.internals import layers_of
+from keras_gdl.internals.layers import layers_of
 from keras_gdl.interop.tensors import to_array
 from keras_gdl.layers import ChebyshevConv, SplineConv
 
@@ -40,6 +39,7 @@ def load_pyg_weights(
     model: keras.Layer,
     state_dict: Mapping[str, Any],
     names: Mapping[str, str] | None = None,
+    epsilon: float | None = None,
 ) -> None:
     """Gives each layer the weights of the module of the same name.
 
@@ -52,6 +52,8 @@ def load_pyg_weights(
         state_dict: Tensors or arrays by name, as from `module.state_dict()`.
         names: For layers that aren't named after their modules, such as
             `{"dense": "head.0"}`.
+        epsilon: That of the normalization modules, which a state dict lacks. Without
+            it, a layer with Keras's default, 1e-3, is refused, as PyTorch's is 1e-5.
 
     Example:
 
@@ -79,6 +81,7 @@ def load_pyg_weights(
     updates: list[tuple[keras.Variable, np.ndarray]] = []
     for layer in layers:
         prefix = names.get(layer.name, "" if layer is model else layer.name)
+        _check_epsilon(layer, epsilon)
         updates += _CONVERTERS[type(layer)](layer, _Entries(state, prefix))
 
     for weight, value in updates:
@@ -97,6 +100,16 @@ def load_pyg_weights(
         )
     for weight, value in updates:
         weight.assign(value)
+
+
+def _check_epsilon(layer: Any, epsilon: float | None) -> None:
+    own = getattr(layer, "epsilon", None)
+    if own is not None and (own == 1e-3 if epsilon is None else own != epsilon):
+        raise ValueError(
+            f"`{layer.name}` has epsilon={own}, but its module has {epsilon or 1e-5}. "
+            f"Give the layer `epsilon={epsilon or 1e-5}`. If the module has another, "
+            "pass that to `load_pyg_weights` as `epsilon`."
+        )
 
 
 def _spline_conv(layer: SplineConv, entries: _Entries) -> Iterator[Any]:
@@ -140,12 +153,6 @@ def _bias(layer: Any, entries: _Entries) -> Iterator[Any]:
 
 
 def _normalization(layer: Any, entries: _Entries) -> Iterator[Any]:
-    if layer.epsilon == 1e-3:
-        warnings.warn(
-            f"`{layer.name}` has Keras's default epsilon, 1e-3, but PyTorch's is 1e-5. "
-            "Give it `epsilon=1e-5`, unless the module had another.",
-            stacklevel=3,
-        )
     keys = {"gamma": "weight", "beta": "bias"}
     keys |= {"moving_mean": "running_mean", "moving_variance": "running_var"}
     # PyG's `BatchNorm` wraps PyTorch's as `module`.

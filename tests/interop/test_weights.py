@@ -80,11 +80,18 @@ def test_linear_and_normalization_layers_in_a_nested_model(norm):
     assert_allclose(model(x), y * gain + offset, atol=1e-5)
 
 
-def test_the_default_epsilon_of_keras_gets_a_warning():
-    state = {"weight": np.ones(3), "bias": np.zeros(3)}
-    with pytest.warns(UserWarning, match="epsilon=1e-5") as caught:
-        load_pyg_weights(built(keras.layers.LayerNormalization()), state)
-    assert caught[0].filename == __file__
+@pytest.mark.parametrize("kind", ["LayerNormalization", "BatchNormalization"])
+def test_an_epsilon_that_may_not_be_the_modules_is_refused(kind):
+    state = {"weight": np.full(3, 2), "bias": np.zeros(3)}
+    if kind == "BatchNormalization":
+        state |= {"running_mean": np.zeros(3), "running_var": np.ones(3)}
+    layer = built(getattr(keras.layers, kind)())
+    for options in ({}, {"epsilon": 1e-4}):
+        with pytest.raises(ValueError, match=r"has epsilon=0\.001, but its module has"):
+            load_pyg_weights(layer, state, **options)
+    assert_array_equal(layer.gamma, 1)
+    load_pyg_weights(layer, state, epsilon=1e-3)
+    assert_array_equal(layer.gamma, 2)
 
 
 @pytest.mark.parametrize(
