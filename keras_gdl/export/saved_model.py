@@ -10,7 +10,7 @@ import keras
 import tensorflow as tf
 
 from keras_gdl.export.signature import Signature
-from keras_gdl.internals import layers_of
+from keras_gdl.internals.layers import layers_of
 from keras_gdl.ops import tracing
 
 
@@ -41,7 +41,10 @@ def export_saved_model(
     archive.add_endpoint("serve", serve, input_signature=inputs)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        archive.write_out(os.fspath(Path(folder, "new")), verbose=False)
+        # A gradient that the model takes is ordinary ops by now. TensorFlow would also
+        # keep the rules for further ones, and fails on some, such as SiLU's.
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        archive.write_out(os.fspath(Path(folder, "new")), options, verbose=False)
         path.mkdir(exist_ok=True)
         for entry in Path(folder, "new").iterdir():
             if (path / entry.name).exists():

@@ -18,6 +18,10 @@ PAIRS = np.arange(6) // 2
 USES = {
     "SplineConv": (conv, lambda x, b: (x, b["edges"], b["edge_weights"])),
     "its pseudo": (conv, lambda x, b: (b["nodes"], b["edges"], tf.tile(x, [2, 1]))),
+    "SiLU": (
+        lambda: layers.SplineConv(2, 2, activation="silu"),
+        lambda x, b: (x, b["edges"], b["edge_weights"]),
+    ),
     "Cartesian": (layers.Cartesian, lambda x, b: (x, b["edges"])),
     "ChebyshevConv": (lambda: layers.ChebyshevConv(2, 2), lambda x, b: (x, b["edges"])),
     "ClusterPooling": (layers.ClusterPooling, lambda x, b: (x, tf.constant(PAIRS))),
@@ -71,7 +75,7 @@ def test_keras_own_onnx_export_refuses_it(batch, tmp_path):
         )
 
 
-@pytest.mark.parametrize("use", ["its pseudo", "Cartesian"])
+@pytest.mark.parametrize("use", ["its pseudo", "Cartesian", "SiLU"])
 def test_a_saved_model_keeps_it(use, batch, tmp_path):
     model = Forces(use)
     expected = model(batch)
