@@ -25,6 +25,23 @@ struct Segments {
   __host__ __device__ int windows() const { return max_items / kWindow; }
 };
 
+// Merges `Count` windows as a tree. In one chain, a hub's rounding errors would add up.
+template <int Count, typename Partial>
+__device__ Partial merge_windows(const Partial* first, int lanes) {
+  if constexpr (Count == 1) {
+    return *first;
+  } else {
+    constexpr int kBranch = Count / kWindow;
+    Partial partial{};
+#pragma unroll 1
+    for (int i = 0; i < kWindow; ++i) {
+      partial.merge(
+          merge_windows<kBranch>(first + int64_t(i) * kBranch * lanes, lanes));
+    }
+    return partial;
+  }
+}
+
 // `Reduction` has a type `Partial`, which starts empty and can merge() another;
 // add(partial, item, lane); and store(partial, segment, key, lane).
 // `scratch` must hold a Partial for each lane of each window.
@@ -48,12 +65,18 @@ void reduce(const Device& device, const Segments& segments, int lanes, void* scr
     const int end = segments.starts[segment + 1];
     Partial partial{};
     for (int item = segments.starts[segment]; item < end;) {
-      if (item % kWindow == 0 && item + kWindow <= end) {
-        partial.merge(windows[int64_t(item / kWindow) * lanes + lane]);
-        item += kWindow;
-      } else {
+      if (item % kWindow || end - item < kWindow) {
         reduction.add(partial, item++, lane);
+        continue;
       }
+      constexpr int kMany = kWindow * kWindow;
+      const Partial* window = windows + int64_t(item / kWindow) * lanes + lane;
+      const int left = (end - item) / kWindow;
+      const int count = left >= kMany ? kMany : left >= kWindow ? kWindow : 1;
+      partial.merge(count == kMany     ? merge_windows<kMany>(window, lanes)
+                    : count == kWindow ? merge_windows<kWindow>(window, lanes)
+                                       : *window);
+      item += count * kWindow;
     }
     reduction.store(partial, segment, segments.keys[segment], lane);
   });

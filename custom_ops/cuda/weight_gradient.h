@@ -13,6 +13,8 @@ namespace keras_gdl::gpu {
 // Enough further jobs to fill a GPU.
 constexpr int kSpareTiles = 1024;
 constexpr int kShortestRun = 256;
+// A run is multiplied in pieces, as the error of one sum grows with its terms.
+constexpr int kLongestPiece = 1024;
 
 template <typename T, typename X>
 struct WeightGradient {
@@ -56,20 +58,23 @@ struct MultiplyRuns {
     const int channels = task.nodes.columns, filters = task.upstream.columns;
     const int64_t tile = job % task.tiles(), across = divide_up(filters, kTile);
     const int top = int(tile / across) * kTile, left = int(tile % across) * kTile;
-    Block::multiply(
-        shared, {min(kTile, channels - top), min(kTile, filters - left), run.rows},
-        task.nodes.values + top,
-        [&](int row) { return task.nodes.offset(run.begin + row); },
-        &task.upstream.at(run.begin, left), task.upstream.stride,
-        [&](int row, int column, T sum) {
-          const int channel = top + row, filter = left + column;
-          if (filter >= filters) return;
-          if (run.is_first) {
-            *task.gradient.at(run.point, channel, filter) += sum;
-          } else {
-            task.spare(run.begin, length)[int64_t(channel) * filters + filter] = sum;
-          }
-        });
+    for (int first = 0; first < run.rows; first += kLongestPiece) {
+      const int rows = min(kLongestPiece, run.rows - first);
+      const int64_t begin = run.begin + first;
+      Block::multiply(
+          shared, {min(kTile, channels - top), min(kTile, filters - left), rows},
+          task.nodes.values + top,
+          [&](int row) { return task.nodes.offset(begin + row); },
+          &task.upstream.at(begin, left), task.upstream.stride,
+          [&](int row, int column, T sum) {
+            const int channel = top + row, filter = left + column;
+            if (filter >= filters) return;
+            T* const total = run.is_first ? task.gradient.at(run.point, channel, filter)
+                                          : task.spare(run.begin, length) +
+                                                (int64_t(channel) * filters + filter);
+            *total = run.is_first || first ? *total + sum : sum;
+          });
+    }
   }
 };
 
@@ -85,13 +90,14 @@ void add_spares(const Device& device, const WeightGradient<T, X>& task, int leng
     const int64_t second = groups.start(group) + length, end = groups.start(group + 1);
     if (second / length - 1 != spare || second >= end) return;
     const T* value = task.spare(second, length) + at;
-    T sum = 0;
+    double sum = 0;
     for (int64_t begin = second; begin < end; begin += length) {
       sum += *value;
       value += task.matrix_size();
     }
     const int filters = task.upstream.columns;
-    *task.gradient.at(groups.point(group), int(at / filters), int(at % filters)) += sum;
+    *task.gradient.at(groups.point(group), int(at / filters), int(at % filters)) +=
+        T(sum);
   });
 }
 

@@ -18,7 +18,7 @@ namespace {
 constexpr int kNamesOfAKind = 64;
 
 struct Function {
-  const char* name;
+  std::string name;
   std::function<graph::Kernel(const Setup&)> make;
   Signature signature;
   const char* provider = "CPUExecutionProvider";
@@ -46,12 +46,35 @@ graph::Kernel bounded_graclus(const Setup& setup) {
   };
 }
 
+constexpr Type f32 = Type::kFloat32, f64 = Type::kFloat64, i64 = Type::kInt64;
+constexpr bool optional = true, on_host = true;
+constexpr Input edges{"edges", i64}, clusters{"clusters", i64};
+constexpr Input ids{"graph_ids", i64, optional}, sizes{"graph_sizes", i64};
+
+// Those that take positions, which are float64 where they lie far from the origin.
+void add_geometry(std::vector<Function>& functions, Type type, bool has_cuda) {
+  const Input positions{"positions", type}, x{"x", type};
+  const std::vector<Input> search{
+      positions, ids, {"targets", type, optional}, {"target_ids", i64, optional}};
+  const auto add = [&](std::string name, auto make, Signature signature) {
+    functions.push_back({name + (type == f64 ? "F64" : ""), make, signature});
+  };
+  // In standard operators a search takes quadratic time, even on a GPU.
+  add("NearestEdges", graph::nearest_edges, {search, {i64}});
+  add("NearestSources", graph::nearest_sources, {search, {i64}});
+  add("FarthestPointClusters", graph::farthest_point_clusters,
+      {{positions, ids}, {i64}});
+  // The bodies of the others keep a GPU's data there.
+  if (has_cuda) return;
+  add("EdgeCoordinates", graph::edge_coordinates, {{positions, edges, ids}, {f32}});
+  add("VoxelClusters", graph::voxel_clusters,
+      {{positions, {"size", f64}, {"origin", f64, optional}, ids}, {i64}});
+  add("ClusterPooling", graph::pool_clusters, {{x, clusters}, {type}});
+  add("GraphPooling", graph::pool_graphs, {{x, sizes}, {type}});
+}
+
 std::vector<Function> list_functions() {
-  constexpr Type f32 = Type::kFloat32, f64 = Type::kFloat64, i64 = Type::kInt64;
-  constexpr bool optional = true, on_host = true;
-  const Input x{"x", f32}, positions{"positions", f32}, edges{"edges", i64};
-  const Input clusters{"clusters", i64}, sizes{"graph_sizes", i64};
-  const Input ids{"graph_ids", i64, optional}, weights{"edge_weights", f32, optional};
+  const Input x{"x", f32}, weights{"edge_weights", f32, optional};
   const Input pseudo{"pseudo", f32}, targets{"num_targets", i64, !optional, on_host};
   const Input sources{"num_sources", i64, !optional, on_host};
   // All but the first two of a plan's tensors serve only the functions' bodies.
@@ -69,38 +92,24 @@ std::vector<Function> list_functions() {
     convolution.push_back({name, plan[index], optional});
   }
   const Signature planning{{edges, pseudo, sources, targets}, plan};
-  const std::vector<Input> search{
-      positions, ids, {"targets", f32, optional}, {"target_ids", i64, optional}};
   const std::optional<CudaKernels> cuda = cuda_kernels();
   const char* const on_gpu = "CUDAExecutionProvider";
-  // In standard operators a search takes quadratic time, even on a GPU.
   std::vector<Function> functions{
       {"SplinePlan", spline_plan, planning},
       {"SplinePlan", cuda ? cuda->plan : refuse_cuda, planning, on_gpu},
       {"SplineConv", spline_conv, {convolution, {f32}}},
-      {"SplineConv", cuda ? cuda->conv : refuse_cuda, {convolution, {f32}}, on_gpu},
-      {"NearestEdges", graph::nearest_edges, {search, {i64}}},
-      {"NearestSources", graph::nearest_sources, {search, {i64}}},
-      {"FarthestPointClusters",
-       graph::farthest_point_clusters,
-       {{positions, ids}, {i64}}}};
-  // The bodies of the others keep a GPU's data there.
+      {"SplineConv", cuda ? cuda->conv : refuse_cuda, {convolution, {f32}}, on_gpu}};
+  for (const Type type : {f32, f64}) add_geometry(functions, type, cuda.has_value());
   if (cuda) return functions;
   const std::vector<Function> others{
-      {"EdgeCoordinates", graph::edge_coordinates, {{positions, edges, ids}, {f32}}},
       {"GraclusClusters",
        bounded_graclus,
        {{{"num_nodes", i64}, edges, weights, ids}, {i64}}},
-      {"VoxelClusters",
-       graph::voxel_clusters,
-       {{positions, {"size", f64}, {"origin", f64, optional}, ids}, {i64}}},
       {"CoarseEdges", graph::coarse_edges, {{clusters, edges, weights}, {i64, f32}}},
       {"CoarseGraphIds",
        graph::coarse_graph_ids,
        {{clusters, {"graph_ids", i64}}, {i64}}},
       {"CoarseGraphSizes", graph::coarse_graph_sizes, {{clusters, sizes}, {i64}}},
-      {"ClusterPooling", graph::pool_clusters, {{x, clusters}, {f32}}},
-      {"GraphPooling", graph::pool_graphs, {{x, sizes}, {f32}}},
       {"Propagate",
        graph::propagate,
        {{x, {"sources", i64}, {"targets", i64}, {"weights", f32}}, {f32}}},

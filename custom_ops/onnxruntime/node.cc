@@ -74,6 +74,14 @@ int64_t Setup::integer(const char* name) const {
   return value;
 }
 
+int64_t Setup::later_integer(const char* name) const {
+  int64_t value = 0;
+  if (OrtStatus* missing = KernelInfoGetAttribute_int64(info_, name, &value)) {
+    ReleaseStatus(missing);
+  }
+  return value;
+}
+
 double Setup::real(const char* name) const {
   float value;
   check_attribute(KernelInfoGetAttribute_float(info_, name, &value), name, "a float");

@@ -37,6 +37,7 @@ class Setup final : public graph::Attributes {
   Setup(const Signature& signature, Info info) : signature_(signature), info_(info) {}
 
   int64_t integer(const char* name) const override;
+  int64_t later_integer(const char* name) const override;
   double real(const char* name) const override;
   Sizes integers(const char* name) const override;
   std::string text(const char* name) const override;

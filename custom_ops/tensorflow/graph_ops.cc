@@ -166,6 +166,7 @@ KERAS_GDL_OP("KerasGdlVoxelClusters", voxel_clusters)
     .Output("clusters: int64")
     .Attr("T: {float, double}")
     .Attr("origins: int >= 0")
+    .Attr("follows_rounding: int")
     .Attr("ids: int >= 0")
     .SetShapeFn([](InferenceContext* context) {
       context->set_output(0, context->Vector(size_of(context, 0, 0)));
@@ -184,6 +185,7 @@ KERAS_GDL_OP("KerasGdlNearestEdges", nearest_edges)
     .Attr("other_ids: int >= 0")
     .Attr("k: int")
     .Attr("squared_radius: string")
+    .Attr("radius_bits: int")
     .SetShapeFn([](InferenceContext* context) {
       context->set_output(0, context->Matrix(context->UnknownDim(), 2));
       return absl::OkStatus();

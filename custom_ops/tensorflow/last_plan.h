@@ -1,4 +1,9 @@
 // Gives a plan op's last outputs again, for as long as its inputs stay the same.
+//
+// An address doesn't prove that: a tensor may lie in NumPy's memory, which its owner
+// can fill anew. So inputs on the host are copied and compared. Those on a GPU can't
+// be, and keras_gdl/ops/spline/plan.py asks to remember them only if they are
+// constants.
 
 #ifndef KERAS_GDL_TENSORFLOW_LAST_PLAN_H_
 #define KERAS_GDL_TENSORFLOW_LAST_PLAN_H_
@@ -7,23 +12,22 @@
 #include <vector>
 
 #include "tensorflow/core/framework/op_kernel.h"
+#include "tensorflow/core/framework/tensor_util.h"
 
 namespace keras_gdl {
 
 class LastPlan {
  public:
-  // The host can't read an input on the GPU, which must thus be the very same memory.
   bool recall(tensorflow::OpKernelContext* context) {
-    const bool is_cpu = !context->device()->tensorflow_accelerator_device_info();
     const std::lock_guard<std::mutex> lock(mutex_);
     if (inputs_.empty()) return false;
     for (int index = 0; index < context->num_inputs(); ++index) {
       const tensorflow::Tensor &now = context->input(index), &then = inputs_[index];
       if (now.shape() != then.shape()) return false;
-      if (now.data() == then.data()) continue;
-      const bool is_readable =
-          is_cpu || context->input_memory_type(index) == tensorflow::HOST_MEMORY;
-      if (!is_readable || now.tensor_data() != then.tensor_data()) return false;
+      if (is_readable(context, index) && now.tensor_data() != then.tensor_data()) {
+        return false;
+      }
+      if (!is_readable(context, index) && now.data() != then.data()) return false;
     }
     for (int index = 0; index < context->num_outputs(); ++index) {
       context->set_output(index, outputs_[index]);
@@ -36,7 +40,9 @@ class LastPlan {
     inputs_.clear();
     outputs_.clear();
     for (int index = 0; index < context->num_inputs(); ++index) {
-      inputs_.push_back(context->input(index));
+      const tensorflow::Tensor& input = context->input(index);
+      inputs_.push_back(
+          is_readable(context, index) ? tensorflow::tensor::DeepCopy(input) : input);
     }
     for (int index = 0; index < context->num_outputs(); ++index) {
       outputs_.push_back(*context->mutable_output(index));
@@ -44,8 +50,12 @@ class LastPlan {
   }
 
  private:
+  static bool is_readable(tensorflow::OpKernelContext* context, int index) {
+    return !context->device()->tensorflow_accelerator_device_info() ||
+           context->input_memory_type(index) == tensorflow::HOST_MEMORY;
+  }
+
   std::mutex mutex_;
-  // TensorFlow never writes to a tensor that is held here.
   std::vector<tensorflow::Tensor> inputs_, outputs_;
 };
 

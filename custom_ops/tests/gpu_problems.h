@@ -17,6 +17,7 @@ inline std::vector<Recipe> gpu_recipes() {
       {"rounds for the bias", {line, Aggregation::kSum, 15, 280, 280, 30, 1, 2}},
       {"one control point", {dot, Aggregation::kMax, 1, 1, 70, 100, 3, 2}},
       {"sources of many pairs", {fine, Aggregation::kSum, 1, 9, 9, 40, 9, 8}},
+      {"windows in a tree", {line, Aggregation::kMax, 1, 2, 1, 1100, 1, 1}},
       {"root alone", {line, Aggregation::kMean, 2, 9, 9, 0, 5, 3}}};
   // Emulation is slow. Sum and mean differ in a factor alone, so they share the large
   // problems, and a small hub fills several windows.

@@ -1,81 +1,61 @@
 """Whole graphs for each replica of a `tf.distribute` strategy.
 
-Keras has no hook for this. It cuts every array of an ordinary dataset along axis 0, and
-it never tells a dataset which model reads it, so `internals.reader` is asked.
+Keras has no hook for this. It cuts every array of an ordinary dataset along axis 0.
 """
 
-import warnings
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_gdl import internals
-from keras_gdl.data import workers
-from keras_gdl.data.global_loss import GlobalLoss
-from keras_gdl.data.loss_weight import LossWeight
-
-if TYPE_CHECKING:
-    from keras_gdl.data.batches import Batches
+from keras_gdl.data import steps, workers
+from keras_gdl.internals import reading
 
 
 class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
-    """Yields each batch as per-replica values.
+    """Yields each batch of one of our datasets as per-replica values.
 
     The second base makes Keras accept it, and the first makes Keras leave it uncut.
     """
 
-    def __init__(self, dataset: "Batches", strategy: tf.distribute.Strategy) -> None:
+    def __init__(self, dataset: Any, strategy: tf.distribute.Strategy) -> None:
         if not hasattr(strategy, "num_replicas_in_sync"):
             raise TypeError(
                 "`strategy` must be a tf.distribute.Strategy. Received: "
                 f"{type(strategy).__name__}."
             )
-        self._dataset, self._strategy = dataset, strategy
+        self.dataset, self._strategy = dataset, strategy
         self._workers = workers.count(strategy)
         self._own_replicas = strategy.num_replicas_in_sync // self._workers
         if self._workers > 1:
             self._check_workers_agree()
 
     def __iter__(self) -> Iterator[Any]:
-        dataset = self._dataset
-        if reader := internals.reader():
-            self._check_strategy(reader.model)
-            if reader.method == "build":
-                # Keras takes one batch for its shapes, and would average it over the
-                # replicas, whose shapes differ. On one device too it ends an epoch.
-                _warn_of_local_means(reader.model)
-                if self._workers > 1:
-                    workers.give_logs_an_axis(reader.model)
-                dataset.on_epoch_end()
-                yield dataset[0]
-                return
-            dataset._begin_pass(reader)
-        weight = dataset._loss_weight if reader else None
-        epoch, batches = dataset._epoch, [*map(dataset._numbers, range(len(dataset)))]
-        with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(self._share, batches[0], epoch, weight)
-            for numbers in batches[1:]:
-                ready = coming.result()
-                coming = thread.submit(self._share, numbers, epoch, weight)
-                yield ready
-        # Keras stops at the last batch, so nothing after it would run.
-        dataset.on_epoch_end()
-        yield coming.result()
+        if (reader := reading.reader()) is None:
+            return self._epoch(None, None)
+        self._check_strategy(reader.model)
+        current = self.dataset._pass_for(reader, sets_order=reader.method == "fit")
+        if reader.stage != "build":
+            return self._epoch(current, reader)
+        if self._workers > 1:
+            workers.give_logs_an_axis(reader.model)
+        # Keras takes one batch for its shapes, and would average it over the replicas,
+        # whose shapes differ.
+        return iter([self._first_batch()])
 
     def __len__(self) -> int:
-        return len(self._dataset)
+        return self.dataset._length
 
     def __repr__(self) -> str:
         replicas = self._strategy.num_replicas_in_sync
         return f"DistributedBatches({len(self)} batches, {replicas} replicas)"
 
     def set_epoch(self, epoch: int) -> None:
-        self._dataset.set_epoch(epoch)
+        self.dataset.set_epoch(epoch)
 
     def cardinality(self) -> int:
         return len(self)
@@ -83,7 +63,7 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
     @property
     def element_spec(self) -> Any:
         """Of one replica's share."""
-        return keras.tree.map_structure(_spec_of, self._dataset[0])
+        return keras.tree.map_structure(_spec_of, self._first_batch())
 
     def map(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError(
@@ -94,21 +74,53 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
     def _inputs(self) -> list[Any]:
         return []
 
-    def _share(self, numbers: np.ndarray, epoch: int, weight: LossWeight | None) -> Any:
+    def _first_batch(self) -> Any:
+        return self.dataset._batch(self.dataset._numbers(0), self.dataset._epoch)
+
+    def _epoch(self, current: Any, reader: reading.Reader | None) -> Iterator[Any]:
+        """Keras asks for the next epoch ahead of time, so this begins with its first
+        batch. It stops at the last one, so nothing after that would run."""
+        dataset, count = self.dataset, len(self)
+        trains = reader is not None and reader.method == "fit"
+        if reader is not None:
+            dataset._begin(current)
+            count = min(reader.iterator.steps_per_epoch or count, count)
+        epoch, batches = dataset._epoch, [*map(dataset._numbers, range(count))]
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(self._share, batches[0], epoch, trains)
+            for numbers in batches[1:]:
+                ready = coming.result()
+                coming = thread.submit(self._share, numbers, epoch, trains)
+                if ready is not None:
+                    yield ready
+        dataset.on_epoch_end()
+        if reader is not None and count < len(self):
+            reader.read_in_order()
+        if (ready := coming.result()) is not None:
+            yield ready
+        if trains:  # In place of the batches that were left out.
+            raise tf.errors.OutOfRangeError(None, None, "The epoch has ended.")
+
+    def _share(self, numbers: np.ndarray, epoch: int, trains: bool) -> Any:
+        """None for a batch that is no step of training, on all workers alike."""
         replicas = self._strategy.num_replicas_in_sync
         shares = np.array_split(np.arange(len(numbers)), replicas)
+        own = []
 
         def for_replica(context: Any) -> Any:
             # `predict` joins the first replicas of all workers, then the second ones.
-            worker, own = divmod(context.replica_id_in_sync_group, self._own_replicas)
-            share = shares[own * self._workers + worker]
+            worker, turn = divmod(context.replica_id_in_sync_group, self._own_replicas)
+            share = shares[turn * self._workers + worker]
             part = slice(share[0], share[-1] + 1) if len(share) else slice(1)
-            batch = self._dataset._batch(numbers, epoch, part)
-            batch = weight.added_to(batch) if weight else batch
+            batch = self.dataset._batch(numbers, epoch, part)
             rows = slice(None if len(share) else 0)
-            return keras.tree.map_structure(lambda x: tf.constant(x[rows]), batch)
+            own.append(keras.tree.map_structure(lambda x: tf.constant(x[rows]), batch))
+            return own[-1]
 
         batch = self._strategy.experimental_distribute_values_from_function(for_replica)
+        is_unsure = trains and not any(steps.has_rows(*part) for part in own)
+        if is_unsure and not steps.has_rows(*self.dataset._batch(numbers, epoch)):
+            return None
         return keras.tree.map_structure(self._traced_for_any_length, batch)
 
     def _traced_for_any_length(self, values: Any) -> Any:
@@ -128,45 +140,19 @@ class DistributedBatches(tf.distribute.DistributedDataset, tf.data.Dataset):
             )
 
     def _check_workers_agree(self) -> None:
-        plan = np.append(self._dataset._order, self._dataset._batch_size)
+        dataset = self.dataset
+        plan = np.array([dataset._count, dataset._batch_size, *dataset._numbers(0)])
         checksums = workers.gathered(self._strategy, np.array([zlib.crc32(plan.data)]))
         if len(np.unique(checksums)) > 1:
             raise ValueError(
                 "The workers would form different batches. Give the dataset the same "
                 "graphs, `batch_size` and `seed` on all of them."
             )
-
-
-def refuse_cutting(model: keras.Model) -> None:
-    """Raises if the model, which reads an ordinary dataset, has several replicas."""
-    replicas = model.distribute_strategy.num_replicas_in_sync
-    if replicas > 1:
-        raise ValueError(
-            f"Keras would cut the graphs apart to feed its {replicas} replicas. Pass "
-            "`dataset.distribute(strategy)` in place of the dataset, as "
-            "`validation_data` too."
+        # Without `shuffle` they need none, but `fit` orders the batches by it.
+        dataset._seed = int(
+            workers.gathered(self._strategy, np.array([dataset._seed]))[0]
         )
 
 
 def _spec_of(rows: Any) -> tf.TensorSpec:
     return tf.TensorSpec((None, *rows.shape[1:]), rows.dtype)
-
-
-def _warn_of_local_means(model: keras.Model) -> None:
-    if model.distribute_strategy.num_replicas_in_sync == 1:
-        return
-    losses = keras.tree.flatten(model.loss)
-    if not all(loss is None or isinstance(loss, GlobalLoss) for loss in losses):
-        warnings.warn(
-            "Keras averages the replicas' mean losses, which overweights a replica "
-            "with few nodes or graphs. Compile with `gdl.GlobalLoss(loss)`.",
-            stacklevel=1,
-        )
-    for layer in internals.layers_of(model):
-        normalizes = isinstance(layer, keras.layers.BatchNormalization)
-        if normalizes and layer.trainable and not layer.synchronized:
-            warnings.warn(
-                f"`{layer.name}` takes each replica's own statistics, which are NaN "
-                "for a replica without graphs. Give it `synchronized=True`.",
-                stacklevel=1,
-            )

@@ -1,12 +1,13 @@
 """A user's sequence of graphs, or of dicts of graphs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from keras_gdl.data import row_order
 from keras_gdl.data.stored_graphs import StoredGraphs
-from keras_gdl.graph.batch import Layout, arrays_of, join_arrays
+from keras_gdl.graph.batch import Layout, arrays_of, hardest_to_hold, join_arrays
 from keras_gdl.graph.graph import Graph
 
 Example = Graph | Mapping[str, Graph]
@@ -17,6 +18,15 @@ Members = Mapping[str | None, Graph]
 
 # How many entries of a lazy sequence may be loaded to learn about all of them.
 MOST_INSPECTED = 100
+
+
+class Drawn(NamedTuple):
+    """An example before and after `transform`."""
+
+    before: Members
+    after: Members
+    # For each member and level that was marked, what has become of the rows' numbers.
+    marks: Mapping[str | None, Mapping[str, np.ndarray]]
 
 
 class Examples:
@@ -37,6 +47,8 @@ class Examples:
         self.transform = transform
         self.keys = list(_members(self._graphs[0], 0))
         self._key_set = set(self.keys)
+        # For each member, the levels whose labels are given beside the graphs.
+        self.marked: dict[str | None, set[str]] = {key: set() for key in self.keys}
 
     def __len__(self) -> int:
         return len(self._graphs)
@@ -50,17 +62,20 @@ class Examples:
             )
         return members
 
-    def transformed(self, members: Members, *seed: int) -> Members:
+    def transformed(self, members: Members, *seed: int) -> Drawn:
         if self.transform is None:
-            return members
-        rng = np.random.default_rng([1, *seed])
-        changed = {key: self.transform(members[key], rng) for key in self.keys}
-        for graph in changed.values():
+            return Drawn(members, members, {})
+        rng, after, marks = np.random.default_rng([1, *seed]), {}, {}
+        for key in self.keys:
+            graph = self.transform(
+                row_order.marked(members[key], self.marked[key]), rng
+            )
             if not isinstance(graph, Graph):
                 raise TypeError(
                     f"`transform` must return a Graph, not {type(graph).__name__}."
                 )
-        return changed
+            after[key], marks[key] = row_order.unmarked(graph)
+        return Drawn(members, after, marks)
 
     def joined_as_stored(
         self, numbers: Sequence[int], floats: str, layout: Layout
@@ -78,22 +93,35 @@ class Examples:
         return join_arrays(by_key, sizes, numbers, floats, layout)
 
     def survey(self) -> dict[int, Members]:
-        """One example for each mix of arrays and types, by its number.
+        """One example for each mix of arrays and types, and those that need float64.
 
         A lazy sequence is read only until its own arrays have shown their types.
         """
         if isinstance(self._graphs, StoredGraphs):
-            return {n: self.load(n) for n in self._graphs._one_of_each_mix()}
-        is_lazy = not is_in_memory(self._graphs)
-        found: dict[Any, tuple[int, Members]] = {}
-        for number in range(min(len(self), MOST_INSPECTED) if is_lazy else len(self)):
-            members = self.load(number)
-            graphs = [members[key] for key in self.keys]
-            found.setdefault(tuple(map(_mix_of, graphs)), (number, members))
-            own = (a for g in graphs for a in {**g.node_data, **g.edge_data}.values())
-            if is_lazy and all(map(len, own)):
-                break
-        return dict(found.values())
+            numbers = self._graphs._one_of_each_mix()
+            inspected = {n: self.load(n) for n in [*numbers, *spread(len(self), 16)]}
+        else:
+            inspected, mixes = {}, dict[Any, int]()
+            is_lazy = not is_in_memory(self._graphs)
+            for number in range(len(self))[: MOST_INSPECTED if is_lazy else None]:
+                graphs = (members := self.load(number)).values()
+                mix = tuple(_mix_of(members[key]) for key in self.keys)
+                if mixes.setdefault(mix, number) == number or not is_lazy:
+                    inspected[number] = members
+                own = (
+                    a for g in graphs for a in {**g.node_data, **g.edge_data}.values()
+                )
+                if is_lazy and all(map(len, own)):
+                    break
+            numbers = list(mixes.values())
+        for key in self.keys:
+            numbers += hardest_to_hold({n: each[key] for n, each in inspected.items()})
+        return {number: inspected[number] for number in sorted(set(numbers))}
+
+
+def spread(count: int, most: int) -> list[int]:
+    """Up to `most` of `count` numbers, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most), dtype=int).tolist()
 
 
 def by_position(values: Any) -> Any:

@@ -4,12 +4,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 
-from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, led_by
-from keras_gdl.data.examples import Example, Examples, Members, Transform
+from keras_gdl.data import steps
+from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, with_first
+from keras_gdl.data.examples import Drawn, Example, Examples, Transform, spread
 from keras_gdl.data.labels import LEVELS, Labels, Taken
-from keras_gdl.graph.batch import join_graphs, layout_of
+from keras_gdl.graph.batch import arrays_of, join_graphs, layout_of
 from keras_gdl.graph.graph import Graph
 
 # For each level, an input that has as many rows as the labels.
@@ -29,7 +31,8 @@ class GraphDataset(Batches):
             An example is a `Graph`, or a dict of them, and then the inputs nest alike.
         labels: A key of the graphs' `node_data`, `edge_data` or `graph_data`. That
             array is read after `transform`, and is not among the inputs. Or, for each
-            example, one label or an array with a row for each node or edge. For a model
+            example, one label or an array with a row for each node or edge, which
+            follows a `transform` that uses `Graph.subgraph`. For a model
             with several outputs, a dict of these.
         sample_weights: Like `labels`. One weight for a graph applies to all its rows.
         batch_size: Examples in each batch.
@@ -69,7 +72,7 @@ class GraphDataset(Batches):
         super().__init__(len(examples), batch_size, shuffle, seed, **kwargs)
         # Keras casts every batch to the types of the first, so they are fixed here.
         surveyed = {
-            number: examples.transformed(members, self._seed, 0, number)
+            number: examples.transformed(members, self._seed, 0, number).after
             for number, members in examples.survey().items()
         }
         self._layouts = {
@@ -80,23 +83,21 @@ class GraphDataset(Batches):
         self._outputs = self._read_labels(labels, sample_weights, label_level)
         self._lead = examples.keys[0], "graph"
         if self._outputs:
-            levels = {name: LEVELS.index(o.level) for name, o in self._outputs.items()}
-            self._leading_output = max(levels, key=levels.__getitem__)
-            output = self._outputs[self._leading_output]
+            output = max(self._outputs.values(), key=lambda o: LEVELS.index(o.level))
             self._lead = output.member, output.level
 
     def inputs(self) -> dict[str, Any]:
         """A dict of `keras.Input` that mirrors a batch. A model needn't use all."""
         return keras_inputs(self._inputs_of(self._take([0], self._epoch)))
 
-    def split(self, predictions: Any, key: str | None = None) -> list[np.ndarray]:
-        """Splits an output of `predict`, with a row for each node, into one per graph.
+    def split(self, predictions: Any, key: str | None = None) -> Any:
+        """Splits an output of `predict` into a list with one array for each graph.
 
-        The sizes are those after `transform`, as the last `predict` drew it. Where the
-        labels are on edges, rows for each edge are split too.
+        The sizes are those after `transform`, as the last `predict` drew it.
 
         Args:
-            predictions: The rows of all graphs' nodes.
+            predictions: A row for each node, edge or graph of all the examples. For a
+                dict or a list of outputs, each is split.
             key: Where an example is a dict of graphs, which of them the rows belong to.
         """
         epoch = self._predicted_epoch
@@ -110,16 +111,39 @@ class GraphDataset(Batches):
                 f"`key` must be one of {self._examples.keys}. Received: {key!r}."
             )
         epoch = self._epoch if epoch is None else epoch
-        graphs = (self._example(n, epoch)[1][key] for n in range(self._count))
-        ends = np.cumsum([(g.num_nodes, len(g.edges)) for g in graphs], axis=0)
-        nodes, edges = ends[-1]
-        per_edge = self._lead[1] == "edge" and len(predictions) == edges
-        if not per_edge and len(predictions) != nodes:
-            raise ValueError(
-                f"`predictions` must have one row for each of the {nodes} nodes. "
-                f"Received: {len(predictions)} rows."
-            )
-        return np.split(np.asarray(predictions), ends[:-1, int(per_edge)])
+        graphs = (self._example(n, epoch).after[key] for n in range(self._count))
+        sizes = np.cumsum([(1, g.num_nodes, len(g.edges)) for g in graphs], axis=0)
+        return self._split(predictions, None, dict(zip(LEVELS, sizes.T, strict=True)))
+
+    def _split(self, rows: Any, name: Any, ends: Mapping[str, np.ndarray]) -> Any:
+        """`ends` has, for each level, where each graph's rows end."""
+        if isinstance(rows, Mapping):
+            return {name: self._split(each, name, ends) for name, each in rows.items()}
+        counts = {level: ends[level][-1] for level in ("node", "edge", "graph")}
+        is_list = isinstance(rows, list | tuple) and len(rows) != counts["node"]
+        if is_list and all(np.ndim(x) and len(x) in counts.values() for x in rows):
+            return [self._split(each, None, ends) for each in rows]
+        # Where the counts are equal, the output's labels tell.
+        own = [self._outputs[name].level] if name in self._outputs else []
+        for level in [*own, *counts]:
+            if len(rows) == counts[level]:
+                return np.split(np.asarray(rows), ends[level][:-1])
+        raise ValueError(
+            f"`predictions` must have one row for each of the {counts['node']} nodes, "
+            f"{counts['edge']} edges or {counts['graph']} graphs. Received: "
+            f"{len(rows)} rows."
+        )
+
+    def _plan_for(self, model: keras.Model, method: str) -> None:
+        layouts = self._layouts.values()
+        if any(column.kind == "d" for each in layouts for column in each.values()):
+            steps.refuse_rounding(model, self._batch(self._numbers(0), self._epoch)[0])
+
+    def _some_arrays(self) -> Any:
+        numbers, outputs = spread(self._count, 8), self._outputs.values()
+        examples = map(self._examples.load, numbers)
+        graphs = [[*arrays_of(g).values()] for each in examples for g in each.values()]
+        return graphs, [output.given(spread(self._count, 100)) for output in outputs]
 
     def _batch(
         self, numbers: np.ndarray, epoch: int, share: slice = slice(None)
@@ -155,10 +179,9 @@ class GraphDataset(Batches):
             for name, rows in named.items()
         }
 
-    def _example(self, number: int, epoch: int) -> tuple[Members, Members]:
-        """Before and after `transform`."""
+    def _example(self, number: int, epoch: int) -> Drawn:
         members = self._examples.load(number)
-        return members, self._examples.transformed(members, self._seed, epoch, number)
+        return self._examples.transformed(members, self._seed, epoch, number)
 
     def _take(self, numbers: Sequence[int], epoch: int) -> Taken:
         example = functools.cache(functools.partial(self._example, epoch=epoch))
@@ -166,14 +189,19 @@ class GraphDataset(Batches):
         for key, layout in self._layouts.items():
             batch = self._examples.joined_as_stored(numbers, floats, layout)
             joined[key] = batch or join_graphs(
-                [example(number)[1][key] for number in numbers], numbers, floats, layout
+                [example(number).after[key] for number in numbers],
+                numbers,
+                floats,
+                layout,
             )
         return Taken(numbers, example, joined)
 
     def _inputs_of(self, taken: Taken) -> Any:
         member, level = self._lead
-        inputs = {k: led_by(_LEADING_INPUTS[level], b) for k, b in taken.joined.items()}
+        inputs = {
+            k: with_first(_LEADING_INPUTS[level], b) for k, b in taken.joined.items()
+        }
         for output in self._outputs.values():
             for place in output.places:
                 inputs[place.member].pop(place.name, None)
-        return inputs.get(None, led_by(member, inputs))
+        return inputs.get(None, with_first(member, inputs))

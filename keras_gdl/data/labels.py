@@ -1,6 +1,5 @@
 """The labels and sample weights of one model output."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,18 +8,13 @@ import numpy as np
 from keras_gdl.arguments import check_choice
 from keras_gdl.data import examples as sequences
 from keras_gdl.data.batches import float_type
-from keras_gdl.data.examples import Examples, Members
-from keras_gdl.graph import arrays, columns
+from keras_gdl.data.examples import Drawn, Examples
+from keras_gdl.data.row_order import count_rows, earlier_rows
+from keras_gdl.graph import arrays, columns, precision
 from keras_gdl.graph.batch import Layout
 from keras_gdl.graph.columns import Column
-from keras_gdl.graph.graph import Graph
 
 LEVELS = ("graph", "node", "edge")
-
-_BY_KEY = (
-    "To follow a `transform` that crops or reorders, put them into the graphs' "
-    "`{level}_data`, and pass their key as `{name}`."
-)
 
 
 class Place(NamedTuple):
@@ -35,8 +29,7 @@ class Taken(NamedTuple):
     """The examples of a batch."""
 
     numbers: Sequence[int]
-    # An example by its number, before and after `transform`.
-    example: Callable[[int], tuple[Members, Members]]
+    example: Callable[[int], Drawn]  # By its number.
     # Each member's arrays, those named by a key among them.
     joined: Mapping[str | None, dict[str, np.ndarray]]
 
@@ -74,6 +67,9 @@ class Labels:
         if not isinstance(labels, Place):
             if _is_bare(labels, level, examples):
                 labels, level = [labels], level or "node"
+            elif len(examples) == 1 and level is None:
+                shape = (sequences.length_of(labels) or 0,)
+                _refuse_other_rows(lambda _: shape, examples)
             labels = _one_for_each("labels", labels, len(examples))
             self._column = _column_of(labels)
             if level != "graph":
@@ -86,10 +82,21 @@ class Labels:
         self._labels, self._weights = labels, weights
         # The labels have a row for each such thing of this member.
         self.level, self.member = str(level), members[0]
+        is_beside = any(not isinstance(x, Place | None) for x in (labels, weights))
+        if is_beside and self.level != "graph":
+            examples.marked[self.member].add(self.level)
+
+    def given(self, numbers: Sequence[int]) -> list[Any]:
+        """These examples' labels and weights, or the keys that they are under."""
+        return [
+            x.name if isinstance(x, Place) else [np.asarray(x[n]) for n in numbers]
+            for x in (self._labels, self._weights)
+            if x is not None
+        ]
 
     def batch(self, taken: Taken) -> np.ndarray:
         if isinstance(self._labels, Place):
-            return taken.joined[self._labels.member][self._labels.name]
+            return narrowed(taken.joined[self._labels.member][self._labels.name])
         rows = [arrays.as_numbers("labels", self._labels[n]) for n in taken.numbers]
         if self.level == "graph":
             what = (
@@ -99,16 +106,18 @@ class Labels:
             rows = [row[None] for row in rows]
         else:
             what = "`labels`"
-            for number, row in zip(taken.numbers, rows, strict=True):
-                self._check_alignment("labels", row, taken, number)
+            rows = [
+                self._aligned("labels", row, taken, number)
+                for number, row in zip(taken.numbers, rows, strict=True)
+            ]
         joined = columns.join_rows(what, rows, taken.numbers, self._column)
-        return columns.narrowed("`labels`", joined, self._column.dtype(float_type()))
+        return narrowed(joined, self._column)
 
     def weights(self, taken: Taken, labels: np.ndarray) -> np.ndarray:
         rows = []
         for number in taken.numbers:
-            example, place = taken.example(number)[1], self._weights
-            count = _rows_of(example[self.member], self.level)
+            example, place = taken.example(number).after, self._weights
+            count = count_rows(example[self.member], self.level)
             if isinstance(place, Place):
                 own = getattr(example[place.member], f"{place.level}_data")
                 row = own.get(place.name, np.empty(0))
@@ -129,25 +138,41 @@ class Labels:
             elif isinstance(place, Place):
                 _check_rows("sample_weights", row, count, self.level, number)
             else:
-                self._check_alignment("sample_weights", row, taken, number)
+                row = self._aligned("sample_weights", row, taken, number)
             rows.append(row)
         what, column = "`sample_weights`", Column.of(rows[0], taken.numbers[0])
         joined = columns.join_rows(what, rows, taken.numbers, column)
         return joined.astype(float_type())
 
-    def _check_alignment(
+    def _aligned(
         self, name: str, rows: np.ndarray, taken: Taken, number: int
-    ) -> None:
-        """Of rows that were given beside the graphs, where no `transform` sees them."""
-        before, after = (members[self.member] for members in taken.example(number))
-        cure = "" if after is before else _BY_KEY.format(level=self.level, name=name)
-        count = _rows_of(after, self.level)
-        _check_rows(name, rows, count, self.level, number, cure)
-        if cure and _is_reordered(before, after, self.level):
-            warnings.warn(
-                f"`transform` reorders the {self.level}s, but not the `{name}`. {cure}",
-                stacklevel=1,
+    ) -> np.ndarray:
+        """Rows that were given beside the graphs, as `transform` has moved theirs."""
+        drawn, level = taken.example(number), self.level
+        before, after = drawn.before[self.member], drawn.after[self.member]
+        # They may be meant for the nodes or edges that `transform` makes.
+        if not drawn.marks or len(rows) != count_rows(before, level):
+            _check_rows(name, rows, count_rows(after, level), level, number)
+            return rows
+        marks = drawn.marks[self.member]
+        if (earlier := earlier_rows(before, after, level, marks)) is None:
+            raise ValueError(
+                f"`transform` crops or reorders the {level}s of graph {number} in a "
+                f"way that `{name}` can't follow. Use `graph.subgraph`, or put them "
+                f"into the graphs' `{level}_data`, and pass their key as `{name}`."
             )
+        return rows[earlier]
+
+
+def narrowed(labels: np.ndarray, column: Column | None = None) -> np.ndarray:
+    """In a batch's type, in which Keras's losses and the model's outputs are too."""
+    dtype = (column or Column.of(labels, 0)).dtype(float_type())
+    if dtype == np.float32 and len(labels) > 2 and precision.is_flattened(labels):
+        raise ValueError(
+            "float32 can't hold the differences within `labels`, and so no model's "
+            "output could. Subtract a common origin from them."
+        )
+    return columns.narrowed("`labels`", labels, dtype)
 
 
 def find_key(argument: str, key: str, layouts: Mapping[str | None, Layout]) -> Place:
@@ -167,8 +192,28 @@ def find_key(argument: str, key: str, layouts: Mapping[str | None, Layout]) -> P
     return places[found[0]]
 
 
-def _rows_of(graph: Graph, level: str) -> int:
-    return {"graph": 1, "node": graph.num_nodes, "edge": len(graph.edges)}[level]
+def _refuse_other_rows(shape_of: Callable[[int], Any], examples: Examples) -> None:
+    """Raises for labels that would pass for one array for each graph, though they have
+    a row for each face or edge."""
+    fitting = {"faces", "edges"} if shape_of(0)[:1] > (1,) else set()
+    for number in range(min(len(examples), sequences.MOST_INSPECTED)):
+        if fitting:
+            graph, length = (
+                examples.load(number)[examples.keys[0]],
+                shape_of(number)[:1],
+            )
+            fitting = {x for x in fitting if np.shape(getattr(graph, x))[:1] == length}
+    if fitting:
+        cure = (
+            "A batch has none for faces: give each vertex the label of its faces."
+            if "faces" in fitting
+            else 'For those, pass label_level="edge".'
+        )
+        raise ValueError(
+            f"`labels` have neither one row for each node nor a `label_level`, but one "
+            f"for each of the {max(fitting)}. {cure} If they are one array for each "
+            'graph, pass label_level="graph".'
+        )
 
 
 def _is_bare(labels: Any, level: str | None, examples: Examples) -> bool:
@@ -179,7 +224,7 @@ def _is_bare(labels: Any, level: str | None, examples: Examples) -> bool:
     if length == 1 and (level is None or np.ndim(sequences.by_position(labels)[0])):
         return False
     graphs = examples.load(0).values()
-    return any(_rows_of(graph, level or "node") == length for graph in graphs)
+    return any(count_rows(graph, level or "node") == length for graph in graphs)
 
 
 def _one_for_each(name: str, values: Any, count: int) -> Any:
@@ -215,11 +260,12 @@ def _what_fits(
         label = arrays.as_numbers("labels", labels[number])
         shapes.add(label.shape)
         is_settled = level is not None or len(shapes) > 1
-        counts = {member: _rows_of(example[member], per) for member in fitting}
+        counts = {member: count_rows(example[member], per) for member in fitting}
         fitting = [m for m in fitting if label.shape[:1] == (counts[m],)]
         if not fitting and is_settled:
             _check_rows("labels", label, next(iter(counts.values())), per, number)
         if not fitting:
+            _refuse_other_rows(lambda n: np.shape(labels[n]), examples)
             return "graph", members
         if is_settled and len(fitting) == 1:
             break
@@ -232,26 +278,10 @@ def _what_fits(
 
 
 def _check_rows(
-    name: str, rows: np.ndarray, count: int, level: str, number: int, cure: str = ""
+    name: str, rows: np.ndarray, count: int, level: str, number: int
 ) -> None:
     if rows.shape[:1] != (count,):
-        message = (
+        raise ValueError(
             f"`{name}` per {level} must have one row for each {level}. Received: shape "
-            f"{rows.shape} for graph {number}, which has {count} {level}s. {cure}"
+            f"{rows.shape} for graph {number}, which has {count} {level}s."
         )
-        raise ValueError(message.strip())
-
-
-def _is_reordered(before: Graph, after: Graph, level: str) -> bool:
-    """Whether the rows can be seen to have moved. A rotation or new neighbours, under
-    which the labels stay right, aren't taken for that."""
-    if len(before.edges) and np.array_equal(before.edges, after.edges):
-        return False
-    if level == "edge":
-        return len(before.edges) > 0
-    old, new = before._node_arrays(), after._node_arrays()
-    return any(
-        not np.array_equal(old[name], new[name], equal_nan=True)
-        and np.array_equal(np.sort(old[name], axis=0), np.sort(new[name], axis=0))
-        for name in old.keys() & new.keys()
-    )

@@ -3,12 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import keras
 import numpy as np
 
 from keras_gdl.arguments import check_integer
-from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, led_by
-from keras_gdl.graph import arrays, columns
-from keras_gdl.graph.batch import join_graphs, layout_of
+from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, with_first
+from keras_gdl.data.examples import spread
+from keras_gdl.data.labels import narrowed
+from keras_gdl.data.sample_reach import reach_of
+from keras_gdl.graph import arrays
+from keras_gdl.graph.batch import arrays_of, join_graphs, layout_of
 from keras_gdl.graph.graph import Graph, check_graph
 from keras_gdl.graph.sampling import Sample, Sampler
 
@@ -16,12 +20,13 @@ from keras_gdl.graph.sampling import Sample, Sampler
 class SampledDataset(Batches):
     """Sampled neighbourhoods of one graph, for `fit`, `evaluate` and `predict`.
 
-    Coordinates that are scaled per graph differ between a sample and the whole. Give
-    `Cartesian` and its like a fixed `scale`, or store `pseudo` on the graph.
-
     A batch is the subgraph that `batch_size` of `nodes` draw on, after Hamilton, Ying
     and Leskovec (2017). It has the inputs of a `GraphDataset`, and `queries`, the rows
     of those nodes. End the model with `keras.ops.take(x, inputs["queries"], axis=0)`.
+
+    `fit` draws some of the edges. `evaluate` and `predict` keep them all, for as many
+    hops as the model looks, and so give the whole graph's results. All three refuse a
+    model that looks at the whole graph, as `Cartesian` does without a fixed `scale`.
 
     Args:
         graph: A `Graph`, which may be one that `load_graphs` maps.
@@ -29,9 +34,9 @@ class SampledDataset(Batches):
             with a row for each node of the graph. A batch has the queries' rows alone.
             For a model with several outputs, a dict of these.
         nodes: The nodes to query, as indices or a mask. Defaults to all.
-        fanouts: One for each convolution. Hop `h` keeps up to `fanouts[h]` incoming
-            edges of each node first reached there, drawn without replacement, anew each
-            epoch. `None` keeps all, and then the results are the whole graph's.
+        fanouts: For training, hop `h` keeps up to `fanouts[h]` incoming edges of each
+            node first reached there, drawn without replacement, anew each epoch. `None`
+            keeps all. The last one serves any further hops that the model needs.
         batch_size: Queries in each batch.
         shuffle: Whether to take `nodes` in a new order each epoch. `predict` always
             takes them in the given order.
@@ -61,7 +66,7 @@ class SampledDataset(Batches):
         count = check_graph(graph).num_nodes
         self._nodes = None
         if nodes is not None:
-            self._nodes = arrays.as_selection("nodes", nodes, count)
+            self._nodes = arrays.as_selection("nodes", nodes, count, may_repeat=True)
             count = len(self._nodes)
         if not count:
             raise ValueError("`nodes` must name at least one node of the graph.")
@@ -70,7 +75,6 @@ class SampledDataset(Batches):
         named = labels if isinstance(labels, Mapping) else {None: labels}
         named = {} if labels is None else named
         self._labels = {name: _rows_of(graph, given) for name, given in named.items()}
-        self._leading_output = next(iter(named), None)
         keys = [given for given in named.values() if isinstance(given, str)]
         node_data = {k: a for k, a in graph.node_data.items() if k not in keys}
         self._graph = Graph._unchecked(graph._arguments() | {"node_data": node_data})
@@ -91,26 +95,49 @@ class SampledDataset(Batches):
     ) -> Batch:
         queries = numbers if self._nodes is None else self._nodes[numbers]
         rng = np.random.default_rng([2, self._seed, epoch, numbers[0]])
-        sample = self._sampler.sample(queries, self._fanouts, rng)
+        fanouts = self._fanouts if self._pass.plan is None else self._pass.plan
+        sample = self._sampler.sample(queries, fanouts, rng)
         if len(queries[share]) < len(queries):
             # A replica takes its part of the whole batch's draw, as one device sees it.
-            part = Sampler(sample.edges, len(sample.nodes)).sample(
-                sample.queries[share], [None] * len(self._fanouts), rng
+            sampler, every = (
+                Sampler(sample.edges, len(sample.nodes)),
+                [None] * len(fanouts),
             )
-            sample = Sample(
-                sample.nodes[part.nodes], sample.links[part.links], *part[2:]
-            )
-        labels = {}
-        for name, rows in self._labels.items():
-            dtype = columns.Column.of(rows, 0).dtype(float_type())
-            labels[name] = columns.narrowed("`labels`", rows[queries[share]], dtype)
+            sample = sample.part(sampler.sample(sample.queries[share], every, rng))
+        labels = {n: narrowed(rows[queries[share]]) for n, rows in self._labels.items()}
         inputs = self._inputs_of(sample)
         return (inputs, labels.get(None, labels)) if labels else (inputs,)
+
+    def _plan_for(self, model: keras.Model, method: str) -> list[int | None]:
+        """The fan-outs."""
+        sizes = self._graph.num_nodes, len(self._graph.edges)
+        needed = reach_of(model, self._inputs_of, *sizes)
+        if needed.whole:
+            raise ValueError(
+                f"`{method}` can't use a SampledDataset. {needed.whole} Only a "
+                "GraphDataset shows a model all of a graph."
+            )
+        if method != "fit":
+            return [None] * needed.hops
+        further = max(needed.hops - len(self._fanouts), 0)
+        fanouts = self._fanouts + (self._fanouts[-1:] or [None]) * further
+        limits = [fanout for fanout in fanouts[: needed.hops] if fanout is not None]
+        if needed.total and limits and min(limits) < self._sampler.largest_degree:
+            raise ValueError(needed.total)
+        return fanouts
+
+    def _some_arrays(self) -> Any:
+        numbers = np.array(spread(self._count, 1000))
+        nodes = numbers if self._nodes is None else self._nodes[numbers]
+        sample = self._sampler.sample(nodes, [], np.random.default_rng(0))
+        part = self._graph._part(sample.nodes, sample.links, sample.edges)
+        labels = [rows[nodes] for rows in self._labels.values()]
+        return nodes, [*arrays_of(part).values()], labels, str(self._fanouts)
 
     def _inputs_of(self, sample: Sample) -> dict[str, np.ndarray]:
         part = self._graph._part(sample.nodes, sample.links, sample.edges)
         inputs = join_graphs([part], [0], float_type(), self._layout)
-        return led_by("queries", {**inputs, "queries": sample.queries})
+        return with_first("queries", {**inputs, "queries": sample.queries})
 
 
 def _checked(fanouts: Any) -> list[int | None]:

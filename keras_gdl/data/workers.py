@@ -1,12 +1,13 @@
 """What Keras lacks under `MultiWorkerMirroredStrategy`."""
 
-import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from keras_gdl.internals.layers import wrap_method
 
 
 def count(strategy: tf.distribute.Strategy) -> int:
@@ -57,14 +58,9 @@ def give_logs_an_axis(model: keras.Model) -> None:
     A model belongs to its strategy for life, so its steps stay wrapped.
     """
     for name in ("train_step", "test_step"):
-        if not isinstance(step := getattr(model, name), _WithAxis):
-            setattr(model, name, _WithAxis(step))
+        wrap_method(model, name, _with_axis)
 
 
-@dataclasses.dataclass(frozen=True)
-class _WithAxis:
-    step: Callable[[Any], Any]
-
-    def __call__(self, data: Any) -> Any:
-        logs = keras.tree.map_structure(tf.convert_to_tensor, self.step(data))
-        return keras.tree.map_structure(lambda x: x if x.shape.rank else x[None], logs)
+def _with_axis(_: keras.Model, step: Callable[[Any], Any], batch: Any) -> Any:
+    logs = keras.tree.map_structure(tf.convert_to_tensor, step(batch))
+    return keras.tree.map_structure(lambda x: x if x.shape.rank else x[None], logs)

@@ -27,6 +27,11 @@ DOMAIN = "keras_gdl"
 VERSION = 1
 # How many names a library knows for each function.
 MAX_BODIES = 64
+# These take float64 too, with "F64" after their names.
+WIDE = (
+    *("NearestEdges", "NearestSources", "FarthestPointClusters", "EdgeCoordinates"),
+    *("VoxelClusters", "ClusterPooling", "GraphPooling"),
+)
 
 
 class Node(NamedTuple):
@@ -79,11 +84,12 @@ def graclus_clusters(
 
 def voxel_clusters(positions: Any, graph_ids: Any, size: Any, origin: Any) -> Node:
     size, origin = (x and np.array(x, np.float64) for x in (size, origin))
-    return Node("VoxelClusters", [positions, size, origin, graph_ids], {})
+    inputs = [positions, size, origin, graph_ids]
+    return Node("VoxelClusters", inputs, {"follows_rounding": 1})
 
 
-def nearest_edges(points: Points, k: int, squared_radius: float) -> Node:
-    attributes = {"k": k, "squared_radius": squared_radius}
+def nearest_edges(points: Points, k: int, radius: float | None) -> Node:
+    attributes = {"k": k, **neighbours.radius_attributes(radius)}
     return Node("NearestEdges", list(points), attributes)
 
 

@@ -146,11 +146,15 @@ class _Writer:
 
     def _describe(self, call: Call, inputs: Sequence[Any]) -> tuple[str, Any]:
         """The domain and the `functions.Node` for a call with these inputs."""
-        specs = [*call.specs, *filter(None, tf.nest.flatten(_body(call)[1]))]
-        has_kernel = all(spec.dtype in (tf.float32, tf.int64) for spec in specs)
-        if self._native and has_kernel and call.function in functions.NODES:
-            describe = functions.NODES[call.function]
-            return functions.DOMAIN, describe(*call.arguments_with(inputs))
+        if self._native and call.function in functions.NODES:
+            node = functions.NODES[call.function](*call.arguments_with(inputs))
+            results = [x.dtype for x in filter(None, tf.nest.flatten(_body(call)[1]))]
+            if tf.float64 not in [*(spec.dtype for spec in call.specs), *results]:
+                return functions.DOMAIN, node
+            # Coordinates are float32, whatever their positions are.
+            is_fit = node.name != "EdgeCoordinates" or results == [tf.float32]
+            if node.name in functions.WIDE and is_fit:
+                return functions.DOMAIN, node._replace(name=f"{node.name}F64")
         return _PASSING, functions.Node(call.function.__name__, list(inputs), {})
 
     def _define(self, call: Call) -> ir.Function:

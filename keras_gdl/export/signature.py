@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from keras_gdl.data.batches import Batches
 from keras_gdl.data.graph_dataset import GraphDataset
-from keras_gdl.internals import layers_of
+from keras_gdl.graph.precision import are_distorted
+from keras_gdl.internals.layers import layers_of
 from keras_gdl.ops.tensors import MAX_UNUSED, require
 
 _INDEX_INPUTS = ("edges", "graph_ids", "graph_sizes", "clusters", "slots")
@@ -35,6 +36,7 @@ class Signature:
         }
         # Its arrays have a row for each node, edge or graph, unlike others'.
         self.is_batch_of_graphs = isinstance(sample, GraphDataset)
+        self._is_from_dataset = isinstance(sample, Batches)
         self.sample = sample = sample[0][0] if isinstance(sample, Batches) else sample
         if getattr(model, "inputs", None):
             inputs = (
@@ -46,7 +48,14 @@ class Signature:
         else:
             self._specs = self._specs_of_subclass(sample)
         self.inputs: list[tf.TensorSpec] = keras.tree.flatten(self._specs)
-        self.feed = None if sample is None else self._feed(sample)
+        self.feed = None
+        if sample is not None:
+            values = self._values_of(sample)
+            self.inputs = list(map(self._wide_enough, self.inputs, values))
+            self.feed = {
+                spec.name: np.asarray(value, spec.dtype.as_numpy_dtype)
+                for spec, value in zip(self.inputs, values, strict=True)
+            }
         if self.feed is not None and not model.built:
             # Weights that were made during a trace would corrupt Keras's global state.
             self.call(*self.feed.values())
@@ -107,7 +116,7 @@ class Signature:
             for name, shape in shapes.items()
         }
 
-    def _feed(self, sample: Any) -> dict[str, np.ndarray]:
+    def _values_of(self, sample: Any) -> list[np.ndarray]:
         if not isinstance(sample, Mapping):
             values = keras.tree.flatten(sample)
         else:
@@ -119,10 +128,14 @@ class Signature:
         if len(values) != len(self.inputs) or any(value is None for value in values):
             names = [spec.name for spec in self.inputs]
             raise ValueError(f"`sample` must hold an array for each input: {names}.")
-        return {
-            spec.name: np.asarray(value, spec.dtype.as_numpy_dtype)
-            for spec, value in zip(self.inputs, values, strict=True)
-        }
+        return list(map(np.asarray, values))
+
+    def _wide_enough(self, spec: tf.TensorSpec, value: np.ndarray) -> tf.TensorSpec:
+        """Positions that need float64 keep it. Geometry layers get them whole."""
+        if spec.dtype != tf.float32 or value.dtype != np.float64 or value.ndim != 2:
+            return spec
+        is_wide = self._is_from_dataset or are_distorted([(value, None)])[0]
+        return tf.TensorSpec(spec.shape, tf.float64, spec.name) if is_wide else spec
 
 
 def _check_emptiness(spec: tf.TensorSpec, tensor: Any) -> Any:

@@ -17,7 +17,7 @@ import onnx_ir as ir
 import tensorflow as tf
 
 from keras_gdl.export.signature import Signature
-from keras_gdl.internals import layers_of
+from keras_gdl.internals.layers import layers_of
 from keras_gdl.native import library
 from keras_gdl.native.toolchain import BuildError
 from keras_gdl.ops.tracing import OPSET

@@ -78,7 +78,9 @@ def as_faces(values: Any) -> np.ndarray:
     return frozen(faces, np.int64)
 
 
-def as_selection(name: str, values: Any, count: int) -> np.ndarray:
+def as_selection(
+    name: str, values: Any, count: int, may_repeat: bool = False
+) -> np.ndarray:
     """The indices of some of `count` nodes, from indices or a mask."""
     chosen = as_numbers(name, values)
     is_mask = chosen.dtype == bool
@@ -89,7 +91,15 @@ def as_selection(name: str, values: Any, count: int) -> np.ndarray:
         )
     if is_mask or not len(chosen):
         return np.flatnonzero(chosen)
-    check_index_type(name, chosen.dtype.name)
+    # As indices, a mask of integers would name two nodes again and again.
+    is_binary = len(chosen) == count and np.isin(chosen, [0, chosen.max()]).all()
+    is_unlikely = may_repeat if count > 2 else chosen.itemsize == 1
+    if chosen.dtype.kind == "f" or (is_binary and is_unlikely):
+        raise ValueError(
+            f"`{name}` must hold integers that are indices, or be a mask of type bool. "
+            f"Received: {len(chosen)} values of type {chosen.dtype} for {count} nodes. "
+            "For a mask, pass `mask.astype(bool)`."
+        )
     check_indices(f"In `{name}`, entry", chosen[:, None], count)
     return chosen.astype(np.int64)
 

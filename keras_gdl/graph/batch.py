@@ -1,10 +1,11 @@
 """Joins graphs into one batch: their disjoint union, as a dict of arrays."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from keras_gdl.graph import columns
+from keras_gdl.graph import columns, precision
 from keras_gdl.graph.columns import Column
 from keras_gdl.graph.graph import Graph
 
@@ -13,10 +14,8 @@ Key = tuple[str, str]
 Layout = dict[Key, Column]
 
 _EDGES, _FACES = ("edge", "edges"), ("face", "faces")
-_OPTIONAL = ("node", "positions"), ("edge", "edge_weights"), ("edge", "pseudo")
-
-# How many of a graph's edges are measured before and after rounding.
-_PROBES = 16
+_POSITIONS = ("node", "positions")
+_OPTIONAL = _POSITIONS, ("edge", "edge_weights"), ("edge", "pseudo")
 
 
 def arrays_of(graph: Graph, faces: bool = False) -> dict[Key, np.ndarray]:
@@ -39,8 +38,9 @@ def arrays_of(graph: Graph, faces: bool = False) -> dict[Key, np.ndarray]:
 def layout_of(graphs: Mapping[int, Graph], faces: bool = False) -> Layout:
     """The arrays that these graphs, given by their numbers, have between them."""
     found: dict[Key, list[Column]] = {}
-    for number, graph in graphs.items():
-        for key, rows in arrays_of(graph, faces).items():
+    parts = {number: arrays_of(graph, faces) for number, graph in graphs.items()}
+    for number, part in parts.items():
+        for key, rows in part.items():
             found.setdefault(key, []).append(Column.of(rows, number))
     levels: dict[str, str] = {}
     for level, name in found:
@@ -49,7 +49,33 @@ def layout_of(graphs: Mapping[int, Graph], faces: bool = False) -> Layout:
                 f"`{name}` must name one array of a batch. Received: one with a row "
                 f"for each {levels[name]}, and one for each {level}. Rename one."
             )
-    return {key: columns.common_column(each) for key, each in found.items()}
+    layout = {key: columns.common_column(each) for key, each in found.items()}
+    for key, column in layout.items():
+        having = [part for part in parts.values() if key in part]
+        arrays, edges = ([part[k] for part in having] for k in (key, _EDGES))
+        if column.kind == "f" and _needs_float64(key, arrays, edges):
+            layout[key] = column._replace(kind="d")
+    return layout
+
+
+def hardest_to_hold(graphs: Mapping[int, Graph]) -> set[int]:
+    """The few of these graphs that show whether an array needs float64."""
+    numbers, chosen = list(graphs), set()
+    placed = [n for n in numbers if graphs[n].positions is not None]
+    geometry = [(graphs[n].positions, graphs[n].edges) for n in placed]
+    chosen |= {placed[n] for n in np.flatnonzero(precision.are_far(geometry))[:1]}
+    seen: dict[Key, int] = {}
+    for number, graph in graphs.items():
+        for key, rows in arrays_of(graph).items():
+            if rows.dtype != np.float64 or key == _POSITIONS or not rows.size:
+                continue
+            if not precision.has_large_values(rows[0]):
+                continue
+            if key[0] == "graph" or (
+                key not in seen and precision.is_flattened(rows)
+            ):  # Only several graphs have differences.
+                seen[key] = number
+    return chosen | set(seen.values())
 
 
 def join_graphs(
@@ -88,10 +114,9 @@ def join_arrays(
         if key in (_EDGES, _FACES) and len(sizes) > 1:
             counts = [array.size for array in arrays]
             rows += np.repeat(np.cumsum(sizes) - sizes, counts).reshape(rows.shape)
-        elif name == "positions" and exact.itemsize > rows.itemsize:
-            counts = [len(edges) for edges in by_key[_EDGES]]
-            if _loses_geometry(exact, rows, batch["edges"], sizes, np.array(counts)):
-                columns.warn_of_rounding("`positions`")
+        is_rounded = exact.dtype == np.float64 and rows.dtype == np.float32
+        if is_rounded and (key == _POSITIONS or precision.has_large_values(exact)):
+            _check_rounding(key, by_key, numbers)
     batch["graph_ids"] = np.repeat(np.arange(len(sizes), dtype=np.int64), sizes)
     batch["graph_sizes"] = sizes
     return batch
@@ -128,32 +153,24 @@ def _complete(
             )
 
 
-def _loses_geometry(
-    exact: np.ndarray,
-    rounded: np.ndarray,
-    edges: np.ndarray,
-    sizes: np.ndarray,
-    edge_counts: np.ndarray,
-) -> bool:
-    """Whether rounding distorts a quarter of some graph's edges.
+def _needs_float64(key: Key, arrays: Sequence[np.ndarray], edges: Any) -> bool:
+    if key == _POSITIONS:
+        return bool(precision.are_far([*zip(arrays, edges, strict=True)]).any())
+    if key[0] == "graph" and len({array.shape for array in arrays}) == 1:
+        arrays = [np.concatenate(arrays)]
+    return any(map(precision.is_flattened, arrays))
 
-    In a graph without edges, pairs of points stand in. They are taken to be √N times as
-    far apart as neighbours, as on a surface.
-    """
-    if not exact.size:
-        return False
 
-    def probes(counts: np.ndarray) -> np.ndarray:
-        """`[G, _PROBES]` rows, spread over each graph's."""
-        starts = np.cumsum(counts) - counts
-        return starts[:, None] + np.arange(_PROBES) * counts[:, None] // _PROBES
-
-    linked, scattered = edge_counts > 0, (edge_counts == 0) & (sizes > 0)
-    points = probes(sizes)[scattered]
-    pairs = np.stack([points, np.roll(points, _PROBES // 2, axis=1)], axis=-1)
-    ends = np.concatenate([edges[probes(edge_counts)[linked]], pairs]).T
-    spacing = np.concatenate([np.ones(linked.sum()), sizes[scattered] ** -0.5])
-    offsets, kept = (np.subtract(*p.take(ends, axis=0)) for p in (exact, rounded))
-    allowed = columns.TOLERATED_LOSS * spacing * np.abs(offsets).max(axis=-1)
-    is_distorted = np.abs(kept - offsets).max(axis=-1) > allowed
-    return bool((4 * is_distorted.sum(axis=0) >= _PROBES).any())
+def _check_rounding(key: Key, by_key: Mapping[Key, Any], numbers: Any) -> None:
+    """For a graph that its dataset hasn't seen when it chose float32."""
+    if key == _POSITIONS:
+        geometry = [*zip(by_key[key], by_key[_EDGES], strict=True)]
+        are_lost = list(precision.are_distorted(geometry))
+    else:
+        are_lost = [precision.is_flattened(array) for array in by_key[key]]
+    if any(are_lost):
+        raise ValueError(
+            f"float32, which the first graphs gave `{key[1]}`, can't hold the "
+            f"differences within that of graph {numbers[are_lost.index(True)]}. Put "
+            "such a graph first, or subtract a common origin."
+        )

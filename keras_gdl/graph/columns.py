@@ -1,19 +1,12 @@
 """One array of several graphs, joined in the one type that a model takes for it."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-# The share of a length, or of a range of values, that rounding may take unannounced.
-TOLERATED_LOSS = 1e-3
-
-# Smaller values keep two decimals in float32, and aren't inspected.
-_LARGE = 2.0**16
-
-# Booleans, integers and floats: each holds the ones before it.
-_KINDS = "bif"
+# Booleans, integers, floats, and floats that need 64 bits: each holds those before it.
+_KINDS = "bifd"
 
 
 class Column(NamedTuple):
@@ -32,7 +25,9 @@ class Column(NamedTuple):
         return cls(kind, rows.shape[1:], len(rows) > 0, number)
 
     def dtype(self, floats: str) -> np.dtype:
-        return np.dtype({"b": "bool", "i": "int64", "f": floats}[self.kind])
+        return np.dtype(
+            {"b": "bool", "i": "int64", "f": floats, "d": "float64"}[self.kind]
+        )
 
 
 def common_column(columns: Iterable[Column]) -> Column:
@@ -65,7 +60,7 @@ def join_rows(
 
 
 def narrowed(what: str, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """`rows` in `dtype`, with an error or a warning if that changes what they say."""
+    """`rows` in `dtype`, with an error if it can't hold them."""
     if rows.dtype == dtype:
         return rows
     with np.errstate(invalid="ignore", over="ignore"):
@@ -73,8 +68,8 @@ def narrowed(what: str, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if np.can_cast(rows.dtype, dtype) or not rows.size:
         return result
     if dtype.kind == "f":
-        if not -_LARGE < rows.min() <= rows.max() < _LARGE:
-            _check_rounding(what, rows, result)
+        if not np.isfinite([result.min(), result.max()]).all():
+            _check_range(what, rows, result)
     elif (changed := result != rows).any():
         raise ValueError(
             f"{what} must fit into {dtype}, the type that the first graphs gave it. "
@@ -84,24 +79,9 @@ def narrowed(what: str, rows: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return result
 
 
-def _check_rounding(what: str, rows: np.ndarray, result: np.ndarray) -> None:
-    is_finite = np.isfinite(rows)
-    if (overflown := is_finite & np.isinf(result)).any():
+def _check_range(what: str, rows: np.ndarray, result: np.ndarray) -> None:
+    if (overflown := np.isfinite(rows) & np.isinf(result)).any():
         raise ValueError(
             f"{what} must fit into {result.dtype}. Received: {rows[overflown][0]}. "
             "Scale it down."
         )
-    exact = np.where(is_finite, rows, np.nan)
-    spread = np.fmax.reduce(exact) - np.fmin.reduce(exact)
-    error = np.fmax.reduce(np.abs(exact - result))
-    if np.any((spread > 0) & (error > TOLERATED_LOSS * spread)):
-        warn_of_rounding(what)
-
-
-def warn_of_rounding(what: str) -> None:
-    warnings.warn(
-        f"float32 can't hold the differences within {what}, which lie far from the "
-        "origin for their size. Centre them in float64 first, by subtracting their "
-        'mean, or call keras.config.set_floatx("float64").',
-        stacklevel=1,
-    )

@@ -57,7 +57,7 @@ def fields_of_networkx(graph: Any) -> dict[str, Any]:
         ("node", list(graph.nodes.values()), _NODE_FIELDS),
         ("edge", edge_rows, _EDGE_FIELDS),
     ]:
-        columns = _numeric_columns(rows)
+        columns = _numeric_columns(rows, renamed)
         for old, new in renamed.items():
             if old in columns and columns[old].ndim <= (1 if old == "weight" else 2):
                 fields[new] = columns.pop(old)
@@ -90,12 +90,20 @@ def to_networkx(fields: Mapping[str, Any]) -> Any:
     return graph
 
 
-def _numeric_columns(rows: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+def _numeric_columns(
+    rows: list[dict[str, Any]], needed: Iterable[str]
+) -> dict[str, np.ndarray]:
     columns = {}
     for name in dict.fromkeys(name for row in rows for name in row):
         try:
             columns[name] = arrays.as_numbers("", [row.get(name) for row in rows])
-        except ValueError:
+        except ValueError as error:
+            # A model would read the default in its place.
+            if name in needed:
+                raise ValueError(
+                    f"The attribute {name!r} must be numbers of one shape throughout. "
+                    "Complete it, or give it another name."
+                ) from error
             warnings.warn(
                 f"The attribute {name!r} is left out, because it isn't numbers of one "
                 "shape throughout.",

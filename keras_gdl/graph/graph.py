@@ -189,16 +189,13 @@ class Graph:
         >>> gdl.Graph.from_points([[0.0], [1.0], [3.0]], k=1).edges.tolist()
         [[1, 0], [0, 1], [1, 2]]
         """
-        given = arrays.as_numbers("positions", positions)
-        points = arrays.as_floats("positions", given, 2, finite=True)
+        points = arrays.as_floats("positions", positions, 2, finite=True)
         reach = math.inf if radius is None else check_positive("radius", radius)
         if k is not None:
-            edges = neighbours.nearest(
-                points, check_integer("k", k), reach, given.dtype
-            )
+            edges = neighbours.nearest(points, check_integer("k", k), reach)
             edges = mesh.symmetrized(edges, len(points)) if symmetric else edges
         elif radius is not None:
-            edges = neighbours.within(points, reach, given.dtype)
+            edges = neighbours.within(points, reach)
         else:
             raise ValueError("Give `from_points` `k`, `radius` or both.")
         return cls._from_geometry(points, edges, sigma, fields)

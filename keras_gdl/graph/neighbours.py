@@ -12,19 +12,20 @@ MAX_EDGES = 2**28
 
 # The share of the radius that a coordinate's rounding may count for. Beyond it, the
 # coordinates can't tell a grid's sides from its diagonals.
-_MOST_SLACK = 1 / 16
+MOST_SLACK = 1 / 16
 
 
-class _Ball:
-    """A radius that includes a point on its border, however `dtype` rounded the two."""
+class Ball:
+    """A radius that includes a point on its border, however the two were rounded."""
 
-    def __init__(self, positions: np.ndarray, radius: float, dtype: np.dtype) -> None:
-        rounding = _rounding(positions, dtype)
-        self._positions, self._rounding = positions, rounding
-        self._radius = radius * (1 + max(8 * rounding, 1e-12))
-        largest = np.abs(positions).max(axis=0, initial=0)
+    def __init__(self, positions: np.ndarray, radius: float) -> None:
+        self._positions, self._error = positions, _relative_error(positions)
+        self._most = MOST_SLACK * radius
+        self._radius = radius * (1 + max(8 * self._error, 1e-12))
+        largest = np.abs(positions).max(axis=0, initial=0).astype(float)
         # No point farther than this is inside.
-        self.reach = self._radius + 2 * math.hypot(*self._slack(largest))
+        slack = np.minimum(self._error * largest, self._most)
+        self.reach = self._radius + 2 * math.hypot(*slack)
 
     def holds(self, pairs: np.ndarray) -> np.ndarray:
         """Whether each pair may have been within the radius before it was rounded."""
@@ -36,23 +37,23 @@ class _Ball:
         return squares <= 1
 
     def _slack(self, coordinates: np.ndarray) -> np.ndarray:
-        errors = self._rounding * np.abs(coordinates, dtype=float)
-        return np.minimum(errors, _MOST_SLACK * self._radius)
+        sizes = np.abs(coordinates)
+        slack = self._error * sizes
+        # Far beyond that, no slack could mend a grid. And in float64, far round numbers
+        # such as a map's half metres only look like float32.
+        is_hopeless = slack > self._most * (1 if self._positions.itemsize > 4 else 2)
+        slack = np.where(is_hopeless, np.finfo(float).eps * sizes, slack)
+        return np.minimum(slack, self._most)
 
 
-def nearest(
-    positions: np.ndarray, k: int, radius: float, dtype: np.dtype
-) -> np.ndarray:
-    """An edge into each point from its `k` nearest others within `radius`.
-
-    `dtype` is the type that the user held the positions in.
-    """
+def nearest(positions: np.ndarray, k: int, radius: float) -> np.ndarray:
+    """An edge into each point from its `k` nearest others within `radius`."""
     count = len(positions)
     k = min(k, count - 1)
     if k < 1:
         return np.empty((0, 2), np.int64)
     _check_size(count * k, "Lower `k`.")
-    ball = _Ball(positions, radius, dtype) if radius < math.inf else None
+    ball = Ball(positions, radius) if radius < math.inf else None
     # A tree can't split equal points, and scans may hold a great many.
     candidates = _first_copies(positions, k + 1)
     _, found = KDTree(positions[candidates]).query(
@@ -69,10 +70,10 @@ def nearest(
     return edges[ball.holds(edges)] if ball else edges
 
 
-def within(positions: np.ndarray, radius: float, dtype: np.dtype) -> np.ndarray:
+def within(positions: np.ndarray, radius: float) -> np.ndarray:
     """Edges both ways between all points at most `radius` apart."""
     tree, count = KDTree(positions), len(positions)
-    ball = _Ball(positions, radius, dtype)
+    ball = Ball(positions, radius)
     if count**2 > MAX_EDGES:
         edges = tree.count_neighbors(tree, ball.reach) - count
         _check_size(edges, "Lower `radius`, or cap the neighbours with `k`.")
@@ -99,14 +100,14 @@ def gaussian(positions: np.ndarray, edges: np.ndarray, sigma: float) -> np.ndarr
     return np.exp(-0.5 * np.square(offsets).sum(axis=1))
 
 
-def _rounding(positions: np.ndarray, dtype: np.dtype) -> float:
-    """The relative error that the coordinates may have."""
-    if dtype.kind != "f":
+def _relative_error(positions: np.ndarray) -> float:
+    """Whole numbers are exact. Fractions that float32 holds exactly have come from it,
+    as those of most files do."""
+    if not (positions % 1).any():
         return 0.0
-    # Fractions that float32 holds exactly have come from it, as those of most files do.
     with np.errstate(over="ignore"):
-        is_widened = dtype.itemsize > 4 and (positions.astype("f4") == positions).all()
-    return float(np.finfo("f4" if is_widened and (positions % 1).any() else dtype).eps)
+        is_single = (positions.astype(np.float32) == positions).all()
+    return float(np.finfo(np.float32 if is_single else np.float64).eps)
 
 
 def _first_copies(positions: np.ndarray, copies: int) -> np.ndarray:

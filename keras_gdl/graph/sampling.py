@@ -1,5 +1,6 @@
 """Neighbourhoods of a few nodes in a large graph, at a cost that follows their size."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,6 +15,10 @@ class Sample(NamedTuple):
     links: np.ndarray  # The rows of the graph's edges.
     edges: np.ndarray  # Those edges, as rows of `nodes`.
     queries: np.ndarray  # Rows of `nodes`.
+
+    def part(self, inner: "Sample") -> "Sample":
+        """A sample of this one, as a sample of the graph."""
+        return Sample(self.nodes[inner.nodes], self.links[inner.links], *inner[2:])
 
 
 class Sampler:
@@ -30,6 +35,10 @@ class Sampler:
             np.add.at(self._starts[1:], targets[:_CHUNK], 1)
         np.cumsum(self._starts, out=self._starts)
         self._order = None if is_ordered else np.argsort(edges[:, 1], kind="stable")
+
+    @functools.cached_property
+    def largest_degree(self) -> int:
+        return int(np.diff(self._starts).max(initial=0))
 
     def sample(
         self,

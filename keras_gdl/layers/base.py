@@ -6,7 +6,8 @@ import keras
 import tensorflow as tf
 
 from keras_gdl.arguments import check_integer
-from keras_gdl.ops import tensors
+from keras_gdl.layers import plain_arrays
+from keras_gdl.ops import reach, segments, tensors
 
 register = keras.saving.register_keras_serializable(package="keras_gdl")
 
@@ -31,6 +32,25 @@ class GraphLayer(keras.layers.Layer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
+        # XLA can't refuse a bad index, and compiles anew for each size of batch. A
+        # layer whose graph is part of the model has neither, and says so.
+        self.supports_jit = False
+
+    @tf.autograph.experimental.do_not_convert
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not self.supports_jit:
+            plain_arrays.watch(next(iter([*args, *kwargs.values()]), None))
+        outputs = super().__call__(*args, **kwargs)
+        reach.note(self, outputs)
+        return outputs
+
+    def _reach(self) -> reach.Reach:
+        """How far the layer looks from a node, which a `SampledDataset` must know."""
+        return reach.Reach(whole=f"{self._title} looks at the whole graph.")
+
+    @property
+    def _title(self) -> str:
+        return f"The layer `{self.name}` ({type(self).__name__})"
 
     @property
     def wide_dtype(self) -> tf.DType:
@@ -40,11 +60,10 @@ class GraphLayer(keras.layers.Layer):
         return tensors.as_floats(values, self.wide_dtype)
 
     def as_values(self, x: Any) -> tf.Tensor:
-        """Nodes' values of any kind. Floats keep their type, up to `wide_dtype`."""
+        """Nodes' values of any kind. Floats keep their type, as positions must."""
         x = tf.convert_to_tensor(x)
         tensors.check_nodes("x", x.shape)
-        is_kept = x.dtype.is_floating and x.dtype.size <= self.wide_dtype.size
-        return x if is_kept else self.widen(x)
+        return x if x.dtype.is_floating else self.widen(x)
 
     def config_with(self, *names: str) -> dict[str, Any]:
         """The base configuration, and these attributes."""
@@ -54,14 +73,6 @@ class GraphLayer(keras.layers.Layer):
             module = _SERIALIZERS.get(name.rpartition("_")[2])
             config[name] = module.serialize(value) if module and value else value
         return config
-
-
-class ResizingLayer(GraphLayer):
-    """A layer whose sizes or checks depend on the data, which XLA can't compile."""
-
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.supports_jit = False
 
 
 class Convolution(GraphLayer):
@@ -119,7 +130,7 @@ class Convolution(GraphLayer):
     def finish(self, output: tf.Tensor) -> tf.Tensor:
         """Adds the bias, activates, and rounds to the layer's type."""
         if self.use_bias:
-            output += self.widen(self.bias)
+            output += segments.for_each_row(self.widen(self.bias), output)
         return tf.cast(self.activation(output), self.compute_dtype)
 
     def config_with(self, *names: str) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import tensorflow as tf
 from keras_gdl.arguments import check_integer, check_positive
 from keras_gdl.layers.base import Convolution, count_channels, register
 from keras_gdl.ops import tensors
+from keras_gdl.ops.reach import Reach
 from keras_gdl.ops.spectral import chebyshev, signals
 from keras_gdl.ops.spectral.laplacian import WeightedGraph
 
@@ -57,8 +58,6 @@ class ChebyshevConv(Convolution):
         super().__init__(filters, activation, use_bias, **kwargs)
         self.kernel_size = check_integer("kernel_size", kernel_size)
         self.lambda_max = check_positive("lambda_max", lambda_max)
-        # XLA can't raise on a bad edge, and compiles anew for each size of batch.
-        self.supports_jit = False
 
     def build(self, nodes_shape: tuple[int | None, ...]) -> None:
         size, channels = self.kernel_size, count_channels("nodes", nodes_shape)
@@ -74,6 +73,10 @@ class ChebyshevConv(Convolution):
             signals.nodes_first(nodes), graph, self.widen(self.kernel), self.lambda_max
         )
         return self.finish(signals.signals_first(output, nodes))
+
+    def _reach(self) -> Reach:
+        # The last hop gives the degrees of the farthest nodes.
+        return Reach(self.kernel_size)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("kernel_size", "lambda_max")

@@ -45,7 +45,7 @@ class ClusterPooling(Clustered):
         tensors.check_known_rows("clusters", clusters, tensors.size_of(x, -2), "node")
         known = self.clusters
         count = None if known is None else int(known.max(initial=-1)) + 1
-        return pooling.widened(
+        return pooling.exactly(
             pooling.pool_clusters, x, clusters, self.aggregation, count
         )
 

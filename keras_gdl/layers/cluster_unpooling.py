@@ -33,7 +33,8 @@ class ClusterUnpooling(Clustered):
         super().__init__(clusters, **kwargs)
 
     def call(self, x: Any, clusters: Any = None) -> tf.Tensor:
-        return pooling.unpool(self.as_values(x), self.choose_clusters(clusters))
+        x, clusters = self.as_values(x), self.choose_clusters(clusters)
+        return pooling.exactly(pooling.unpool, x, clusters)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with()

@@ -16,7 +16,6 @@ class Clustered(GraphLayer):
     def __init__(self, clusters: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.clusters = None if clusters is None else _checked(clusters)
-        # Else a size depends on the data, which XLA can't compile.
         self.supports_jit = clusters is not None
 
     def choose_clusters(self, given: Any) -> tf.Tensor:

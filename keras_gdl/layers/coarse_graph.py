@@ -2,12 +2,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops.pooling.coarse_graph import coarse_graph
 
 
 @register
-class CoarseGraph(ResizingLayer):
+class CoarseGraph(GraphLayer):
     """The graph between clusters: two are linked where their nodes are.
 
     Loops are dropped. Duplicate edges are merged, and their weights add up. Compute new

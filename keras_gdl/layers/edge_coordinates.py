@@ -9,6 +9,7 @@ from keras_gdl.layers.base import GraphLayer
 from keras_gdl.ops import tensors
 from keras_gdl.ops.geometry.coordinates import Options, as_one_graph, edge_coordinates
 from keras_gdl.ops.geometry.points import as_points
+from keras_gdl.ops.reach import Reach
 
 
 class EdgeCoordinates(GraphLayer):
@@ -49,6 +50,13 @@ class EdgeCoordinates(GraphLayer):
             )
         joined, edges, ids = as_one_graph(points._replace(graph_ids=None), edges)
         return edge_coordinates(joined, edges, ids, options)
+
+    def _reach(self) -> Reach:
+        whole = (
+            f"{self._title} divides by the whole graph's longest edge. Give it a fixed "
+            "`scale`, or store `pseudo` on the graph."
+        )
+        return Reach(whole=whole if self.scale == "graph" else None)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("scale", "flip")

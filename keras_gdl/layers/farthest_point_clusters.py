@@ -3,13 +3,13 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.arguments import check_positive
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops.geometry.points import as_points, for_search
 from keras_gdl.ops.pooling import farthest_points
 
 
 @register
-class FarthestPointClusters(ResizingLayer):
+class FarthestPointClusters(GraphLayer):
     """Picks centres that cover each graph evenly, and gives each point its nearest.
 
     A graph's first point is its first centre. Each next one is the point farthest from

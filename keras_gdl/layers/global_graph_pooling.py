@@ -36,7 +36,7 @@ class GlobalGraphPooling(GraphLayer):
 
     def call(self, x: Any, graph_sizes: Any) -> tf.Tensor:
         x, sizes = self.as_values(x), tensors.as_indices("graph_sizes", graph_sizes)
-        return pooling.widened(pooling.pool_graphs, x, sizes, self.aggregation)
+        return pooling.exactly(pooling.pool_graphs, x, sizes, self.aggregation)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("aggregation")

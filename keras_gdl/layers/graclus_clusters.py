@@ -3,7 +3,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.arguments import check_integer
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops import tensors
 from keras_gdl.ops.pooling import graclus
 
@@ -11,7 +11,7 @@ MAX_LEVELS = 31
 
 
 @register
-class GraclusClusters(ResizingLayer):
+class GraclusClusters(GraphLayer):
     """Pairs up neighbours by their normalised cut, `w * (1 / d[i] + 1 / d[j])`.
 
     The matching of Dhillon, Guan and Kulis (2007). In each of at most 16 rounds, the

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_positive
 from keras_gdl.layers.base import GraphLayer, count_channels, register
-from keras_gdl.ops import tensors
+from keras_gdl.ops import precision, segments, tensors
 from keras_gdl.ops.pooling.normalization import standardize
 
 
@@ -43,14 +43,19 @@ class GraphNormalization(GraphLayer):
         self.offset = self.add_weight(name="offset", shape=shape, initializer="zeros")
 
     def call(self, x: Any, graph_sizes: Any) -> tf.Tensor:
-        x, sizes = self.widen(x), tensors.as_indices("graph_sizes", graph_sizes)
+        x = precision.unrounded(self.as_values(x))
+        x = x if x.dtype == tf.float64 else self.widen(x)
+        sizes = tensors.as_indices("graph_sizes", graph_sizes)
         if count_channels("x", x.shape) != self.scale.shape[0]:
             raise ValueError(
                 f"`x` must have the {self.scale.shape[0]} channels that the layer was "
                 f"built for. Received: shape {x.shape}."
             )
-        y = standardize(x, sizes, self.epsilon) * self.widen(self.scale)
-        y = tf.ensure_shape(y + self.widen(self.offset), x.shape)
+        y = self.widen(standardize(x, sizes, self.epsilon))
+        scale, offset = (
+            segments.for_each_row(self.widen(w), y) for w in (self.scale, self.offset)
+        )
+        y = tf.ensure_shape(y * scale + offset, x.shape)
         return tf.cast(y, self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:

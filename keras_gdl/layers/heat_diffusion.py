@@ -1,4 +1,5 @@
-from typing import Any
+import math
+from typing import Any, Self
 
 import keras
 import tensorflow as tf
@@ -19,7 +20,12 @@ class HeatDiffusion(GraphLayer):
 
     Args:
         times_initializer: For the weight `times`, `[C]`, which training keeps at 0 or
-            above. On a surface, a time has the unit of an area.
+            above. Defaults to zeros.
+        relative: Whether a time is measured on each surface scaled to the unit ball's
+            area, so that neither learning nor the result depends on the shapes' unit.
+            Otherwise it is an area in that unit, and reaches as far on a small shape as
+            on a large one. Defaults to True unless `times_initializer` gives such
+            areas. A basis without `mass` has no unit.
 
     Call arguments:
         nodes: `[N, C]` features, or `[B, N, C]` for `B` signals.
@@ -37,9 +43,28 @@ class HeatDiffusion(GraphLayer):
     array([[3.], [1.]], dtype=float32)
     """
 
-    def __init__(self, times_initializer: Any = "zeros", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        times_initializer: Any = "zeros",
+        relative: bool | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(**kwargs)
         self.times_initializer = keras.initializers.get(times_initializer)
+        if relative is None:
+            relative = isinstance(self.times_initializer, keras.initializers.Zeros)
+        # Weights that are loaded later bring their own, which traced steps must follow.
+        with tf.init_scope():
+            self._is_relative = tf.Variable(float(relative), trainable=False)
+
+    @property
+    def relative(self) -> bool:
+        with tf.init_scope():
+            return bool(self._is_relative.numpy())
+
+    @relative.setter
+    def relative(self, value: bool) -> None:
+        self._is_relative.assign(float(bool(value)))
 
     def build(
         self, nodes_shape: tuple[int | None, ...], graph_sizes_shape: Any = None
@@ -51,14 +76,33 @@ class HeatDiffusion(GraphLayer):
             constraint=keras.constraints.NonNeg(),
             autocast=False,
         )
-        # XLA would compile anew for each size of batch.
-        self.supports_jit = graph_sizes_shape is None
+        self.supports_jit = graph_sizes_shape is None and len(nodes_shape) == 3
 
     def call(self, nodes: Any, basis: Any, graph_sizes: Any = None) -> tf.Tensor:
         nodes = signals.check_channels(self.widen(nodes), self.times.shape[0])
         basis = Basis.checked(basis, graph_sizes, nodes.dtype)
+        if basis.mass is not None:
+            units = heat.areas(basis) / (4 * math.pi)
+            units = tf.where(self._is_relative > 0, units, tf.ones_like(units))
+            basis = basis._replace(values=basis.values * units)
         rows = heat.diffuse(signals.nodes_first(nodes), basis, self.widen(self.times))
         return tf.cast(signals.signals_first(rows, nodes), self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        return self.config_with("times_initializer")
+        return self.config_with("times_initializer", "relative")
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        # The times that 0.2.0 saved are areas, here and in a file of weights.
+        return cls(**{"relative": False, **config})
+
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        if self.built and self.relative:
+            store["relative"] = True
+
+    def load_own_variables(self, store: Any) -> None:
+        keys = list(store.keys())
+        super().load_own_variables({k: store[k] for k in keys if k != "relative"})
+        if self.built:
+            self.relative = "relative" in keys

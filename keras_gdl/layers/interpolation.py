@@ -3,7 +3,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.arguments import check_integer
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops import tensors
 from keras_gdl.ops.geometry.interpolation import interpolate
 from keras_gdl.ops.geometry.neighbours import MAX_TABLE_WIDTH
@@ -12,7 +12,7 @@ from keras_gdl.ops.pooling import pooling
 
 
 @register
-class Interpolation(ResizingLayer):
+class Interpolation(GraphLayer):
     """Gives each target the mean of its nearest sources' rows, weighted by `1 / d²`.
 
     This is the feature propagation of Qi et al. (2017), "PointNet++". A source at the
@@ -59,7 +59,7 @@ class Interpolation(ResizingLayer):
         points = as_points(positions, graph_ids, targets, target_ids, self.wide_dtype)
         count = tensors.size_of(x, -2)
         tensors.check_known_rows("positions", points.positions, count, "node")
-        return pooling.widened(interpolate, x, for_search(points), self.k)
+        return pooling.exactly(interpolate, x, for_search(points), self.k)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("k")

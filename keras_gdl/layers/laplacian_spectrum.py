@@ -5,7 +5,7 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice, check_integer
 from keras_gdl.graph.laplacian import NORMALIZATIONS
 from keras_gdl.graph.spectrum import ENDS
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops import tensors, tracing
 from keras_gdl.ops.pooling.pooling import as_graph_sizes
 from keras_gdl.ops.spectral import decomposition
@@ -13,7 +13,7 @@ from keras_gdl.ops.spectral.laplacian import WeightedGraph
 
 
 @register
-class LaplacianSpectrum(ResizingLayer):
+class LaplacianSpectrum(GraphLayer):
     """The basis of a graph that is an input: `keras_gdl.spectrum` on each call.
 
     It runs `tf.linalg.eigh` in float64, on graphs of up to 4,096 nodes. Without

@@ -3,12 +3,12 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.arguments import check_index_type
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops.geometry.mesh import mesh_edges
 
 
 @register
-class MeshEdges(ResizingLayer):
+class MeshEdges(GraphLayer):
     """The sides of a mesh's faces, once in each direction.
 
     They are the edges of `Graph.from_mesh`, in the same order. With this layer, a

@@ -3,22 +3,24 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.arguments import check_integer, check_positive
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops.geometry import neighbours
 from keras_gdl.ops.geometry.points import as_points, for_search
 from keras_gdl.ops.tensors import MAX_COUNT
 
 
 @register
-class NearestEdges(ResizingLayer):
+class NearestEdges(GraphLayer):
     """Links each target to the `k` nearest sources of its own graph.
 
     Without `targets`, the points are their own targets, and none is its own neighbour.
     Features can serve as positions, as in Wang et al. (2019), "Dynamic Graph CNN".
 
     Args:
-        k: The most edges that end in a target. A small graph gives fewer.
-        radius: If given, sources that are farther away are left out.
+        k: The most edges that end in a target. A small graph gives fewer. A call may
+            find 2**28 edges, or 64 for each target if those are more.
+        radius: If given, sources that are farther away are left out. One at the very
+            radius is inside, however it was rounded, as in `Graph.from_points`.
 
     Call arguments:
         positions: `[N, P]` coordinates of the sources.
@@ -50,8 +52,7 @@ class NearestEdges(ResizingLayer):
         target_ids: Any = None,
     ) -> tf.Tensor:
         points = as_points(positions, graph_ids, targets, target_ids, self.wide_dtype)
-        square = neighbours.squared(self.radius, points.positions.dtype)
-        return neighbours.nearest_edges(for_search(points), self.k, square)
+        return neighbours.nearest_edges(for_search(points), self.k, self.radius)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("k", "radius")

@@ -7,7 +7,8 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice
 from keras_gdl.layers.base import Convolution, count_channels, register
 from keras_gdl.ops import tensors
-from keras_gdl.ops.spline import convolution, dispatch, kernel_design
+from keras_gdl.ops.reach import Reach
+from keras_gdl.ops.spline import convolution, kernel_design
 from keras_gdl.ops.spline.layout import AGGREGATIONS, Closed, KernelSize, Spline
 from keras_gdl.ops.spline.problem import ACTIVATIONS
 
@@ -88,9 +89,6 @@ class SplineConv(Convolution):
         self.root_initializer = keras.initializers.get(root_initializer)
         self.root_regularizer = keras.regularizers.get(root_regularizer)
         self.root_constraint = keras.constraints.get(root_constraint)
-        # On a GPU, Keras would choose XLA, which can't run the native op and compiles
-        # anew for each size of batch.
-        self.supports_jit = dispatch.mode() == "portable"
 
     def build(
         self,
@@ -194,6 +192,13 @@ class SplineConv(Convolution):
             if getattr(self, name) is not None:
                 getattr(layer, name).assign(getattr(self, name))
         return layer
+
+    def _reach(self) -> Reach:
+        total = (
+            f"{self._title} adds up its edges, and a sum over a sample is too small. "
+            'Give it aggregation="mean", or keep all edges with None in `fanouts`.'
+        )
+        return Reach(1, total=total if self.aggregation == "sum" else None)
 
     def _built_spline(self) -> Spline:
         if not self.built:

@@ -3,13 +3,13 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.arguments import check_integer
-from keras_gdl.layers.base import ResizingLayer, register
+from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops import tensors
 from keras_gdl.ops.pooling import pooling
 
 
 @register
-class ToDense(ResizingLayer):
+class ToDense(GraphLayer):
     """Pads each graph's nodes to one length, for `Dense`, attention or matching.
 
     Args:

@@ -5,13 +5,13 @@ import numpy as np
 import tensorflow as tf
 
 from keras_gdl.arguments import check_finite, check_positive, per_axis
-from keras_gdl.layers.base import ResizingLayer, register
-from keras_gdl.ops import tensors
+from keras_gdl.layers.base import GraphLayer, register
+from keras_gdl.ops import precision, tensors
 from keras_gdl.ops.pooling import voxels
 
 
 @register
-class VoxelClusters(ResizingLayer):
+class VoxelClusters(GraphLayer):
     """Clusters the nodes that share a cell, `floor((positions - origin) / size)`.
 
     Args:
@@ -49,6 +49,7 @@ class VoxelClusters(ResizingLayer):
             check_finite("origin", coordinate)
 
     def call(self, positions: Any, graph_ids: Any = None) -> tf.Tensor:
+        positions = precision.exact_positions("positions", positions)
         positions = tensors.as_positions(positions, self.wide_dtype, None)
         axes = positions.shape[1]
         size = per_axis("size", self.size, axes, "`positions`")

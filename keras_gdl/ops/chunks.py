@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras_gdl.ops.tensors import Size, size_of
 
 # Values in a chunk's largest tensor: few enough to stay in the processor's cache.
-_CHUNK_SIZE = 2**20
+CHUNK_SIZE = 2**20
 
 
 def in_chunks(
@@ -22,7 +22,7 @@ def in_chunks(
     have one shape, so a few copies of the last row may follow the result.
     """
     count = tf.cast(count, tf.int64)
-    most = divide_up(_CHUNK_SIZE, tf.maximum(tf.cast(row_size, tf.int64), 1))
+    most = divide_up(CHUNK_SIZE, tf.maximum(tf.cast(row_size, tf.int64), 1))
     height = divide_up(count, divide_up(count, most))
     turns = divide_up(count, height)
     rows = tf.minimum(tf.range(turns * height, dtype=tf.int64), count - 1)

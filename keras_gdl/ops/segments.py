@@ -4,22 +4,52 @@ The callers check the indices. Under XLA they can't, so a bad one gives NaN here
 """
 
 import math
+from collections.abc import Callable
 
 import tensorflow as tf
 
 from keras_gdl.ops import tracing
 from keras_gdl.ops.tensors import Size, size_of
 
+Linear = Callable[[tf.Tensor], tf.Tensor]
+
+# The most terms that are added in float32. The error of such a sum grows with their
+# number: a million times 0.1 comes out 1% too large.
+SHORT_SUM = 128
+
 
 def gather(values: tf.Tensor, indices: tf.Tensor) -> tf.Tensor:
-    rows = tf.gather(_with_dense_gradient(values), indices)
-    return _spoil_under_xla(rows, indices, size_of(values))
+    count = size_of(values)
+    rows = _linear(
+        lambda values: tf.gather(values, indices),
+        lambda upstream: segment_sum(upstream, indices, count),
+    )(values)
+    return _spoil_under_xla(rows, indices, count)
 
 
 @tracing.replaceable
 def segment_sum(values: tf.Tensor, segments: tf.Tensor, count: Size) -> tf.Tensor:
-    sums = tf.math.unsorted_segment_sum(values, segments, count)
+    sums = _linear(
+        lambda values: _accurate_sum(values, segments, count),
+        lambda upstream: gather(upstream, segments),
+    )(values)
     return _spoil_under_xla(sums, segments, count)
+
+
+def for_each_row(values: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
+    """`values` broadcast along the first axes of `like`, as a bias is.
+
+    The gradient of a plain broadcast is a long sum in float32.
+    """
+    axes = list(range(len(like.shape) - len(values.shape)))
+    if tracing.for_export():
+        return values
+    return _linear(
+        lambda values: tf.broadcast_to(values, tf.shape(like)),
+        lambda rows: tf.cast(
+            tf.reduce_sum(tf.cast(rows, tf.float64), axes), rows.dtype
+        ),
+    )(values)
 
 
 @tracing.replaceable
@@ -35,13 +65,13 @@ def segment_max(values: tf.Tensor, segments: tf.Tensor, count: Size) -> tf.Tenso
     best = tf.math.unsorted_segment_max(keys, segments, count)
     total = tf.shape(values)[0]
     rows = along_rows(tf.range(total), values)
-    ranks = tf.where(keys == tf.gather(best, segments), rows, total)
+    ranks = tf.where(tf.equal(keys, tf.gather(best, segments)), rows, total)
     ranks = tf.where(tf.math.is_nan(values), rows - total, ranks)
     winners = tf.math.unsorted_segment_min(ranks, segments, count)
-    wins = ranks == tf.gather(winners, segments)
-    return segment_sum(
-        tf.where(wins, values, tf.zeros([], values.dtype)), segments, count
-    )
+    wins = tf.equal(ranks, tf.gather(winners, segments))
+    won = tf.where(wins, values, tf.zeros([], values.dtype))
+    sums = tf.math.unsorted_segment_sum(won, segments, count)
+    return _spoil_under_xla(sums, segments, count)
 
 
 def segment_sizes(segments: tf.Tensor, count: Size, dtype: tf.DType) -> tf.Tensor:
@@ -71,7 +101,10 @@ def count_segments(segments: tf.Tensor) -> tf.Tensor:
 
 def segments_of_sizes(sizes: tf.Tensor, total: Size) -> tf.Tensor:
     """0 repeated `sizes[0]` times, then 1 repeated `sizes[1]` times, and so on."""
-    return tf.cumsum(segment_sizes(tf.cumsum(sizes), total + 1, tf.int64))[:-1]
+    numbers = tf.cumsum(segment_sizes(tf.cumsum(sizes), total + 1, tf.int64))[:-1]
+    if tracing.for_xla():
+        return tf.where(tf.reduce_any(sizes < 0), tf.constant(-1, tf.int64), numbers)
+    return numbers
 
 
 def ranks_within(segments: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
@@ -107,9 +140,49 @@ def weighted(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
     return values if weights is None else values * along_rows(weights, values)
 
 
-def _with_dense_gradient(values: tf.Tensor) -> tf.Tensor:
-    # The gradient of a bare gather is `IndexedSlices`, which surprises callers.
-    return values * tf.ones([], values.dtype) if values.dtype.is_floating else values
+def _linear(function: Linear, transposed: Linear) -> Linear:
+    """`function`, whose gradient is `transposed`. An exported graph can't keep that."""
+
+    @tf.custom_gradient
+    def with_gradient(values: tf.Tensor) -> tuple[tf.Tensor, Linear]:
+        def gradient(upstream: tf.Tensor) -> tf.Tensor:
+            result = transposed(tf.convert_to_tensor(upstream))
+            result.set_shape(values.shape)
+            return result
+
+        return function(values), gradient
+
+    def apply(values: tf.Tensor) -> tf.Tensor:
+        values = tf.convert_to_tensor(values)
+        is_plain = tracing.for_export() or not values.dtype.is_floating
+        return function(values) if is_plain else with_gradient(values)
+
+    return apply
+
+
+def _accurate_sum(values: tf.Tensor, segments: tf.Tensor, count: Size) -> tf.Tensor:
+    def short() -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(values, segments, count)
+
+    def long() -> tf.Tensor:
+        sums = tf.math.unsorted_segment_sum(
+            tf.cast(values, tf.float64), segments, count
+        )
+        return tf.cast(sums, values.dtype)
+
+    if not values.dtype.is_floating or values.dtype == tf.float64 or tracing.for_onnx():
+        return short()
+    # There a branch would wait for the host.
+    if tracing.for_xla() or tf.config.list_logical_devices("GPU"):
+        return long()
+    keys = tf.cast(tf.reshape(segments, [-1]), tf.int64)
+    sizes = tf.raw_ops.DenseBincount(
+        input=keys, size=tf.cast(count, tf.int64), weights=tf.zeros([0], tf.int32)
+    )
+    sums = tf.cond(tf.reduce_max(sizes) > SHORT_SUM, long, short)
+    rows = tf.TensorShape([tf.get_static_value(count)])
+    sums.set_shape(rows.concatenate(values.shape[len(segments.shape) :]))
+    return sums
 
 
 def _spoil_under_xla(result: tf.Tensor, indices: tf.Tensor, count: Size) -> tf.Tensor:

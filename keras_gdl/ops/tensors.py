@@ -140,11 +140,7 @@ def check_edges(
     for column, end, count in zip(
         columns, ("source", "target"), (sources, targets), strict=True
     ):
-        message = (
-            f"Edge {{}} has {end} {{}}, outside the valid range [0, {{}}). If `fit` or "
-            "`predict` got raw arrays, Keras has sliced the graph: pass a "
-            "`GraphDataset`."
-        )
+        message = f"Edge {{}} has {end} {{}}, outside the valid range [0, {{}})."
         checked = _require_range(column, count, checked, message)
     return checked
 
@@ -196,10 +192,11 @@ def require(
     """Returns `tensor` if `condition` holds, else raises `InvalidArgumentError`.
 
     `describe` runs only then, and gives a value for each `{}` of the message. XLA can't
-    raise: there `keras_gdl.ops.segments` turns bad indices into NaN.
+    raise: there floats become NaN and integers -1, which `segments` turns into NaN.
     """
     if tracing.for_xla():
-        return tensor
+        spoiled = math.nan if tensor.dtype.is_floating else -1
+        return tf.where(condition, tensor, tf.constant(spoiled, tensor.dtype))
     if tracing.for_onnx():
         return guard(tensor, condition, message)
     if tf.executing_eagerly():

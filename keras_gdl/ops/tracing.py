@@ -14,7 +14,7 @@ from typing import Any, ParamSpec, TypeAlias
 
 import tensorflow as tf
 
-from keras_gdl import internals
+from keras_gdl.internals.exporting import is_tracing_for_keras_export, onnx_conversion
 from keras_gdl.ops import placeholders
 
 Arguments = ParamSpec("Arguments")
@@ -87,7 +87,7 @@ def _target() -> Target | None:
         return None
     if target := _TARGET.get():
         return target
-    if conversion := internals.onnx_conversion():
+    if conversion := onnx_conversion():
         # Later is too late to refuse: tf2onnx logs an error and writes a broken file.
         if (conversion.opset or 0) < OPSET:
             raise ValueError(
@@ -97,4 +97,4 @@ def _target() -> Target | None:
                 "`model.export`."
             )
         return as_placeholder
-    return in_stock_ops if internals.is_tracing_for_keras_export() else None
+    return in_stock_ops if is_tracing_for_keras_export() else None

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import Graph, GraphDataset
+from tests.support import random_mesh
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -50,8 +51,7 @@ def test_any_order_crop_or_batch_size_keeps_the_labels_and_the_loss(level, reduc
     for batch_size in (11, 1, 4):
         dataset = GraphDataset(graphs, y, w, batch_size, batch_size < 11, 0, crop)
         losses.append(model.evaluate(dataset, verbose=0))
-        # Keras ends an epoch before its first batch.
-        dataset.set_epoch(1)
+        dataset.set_epoch(0)
         for inputs, labels, weights in dataset:
             assert not {y, w} & inputs.keys()
             assert_array_equal(labels, 2 * inputs[x])
@@ -168,22 +168,111 @@ def test_labels_on_edges_are_batched_and_split():
     assert [x.tolist() for x in lone[0][1:]] == [[7, 8, 9], [1, 0, 1]]
 
 
-def test_labels_that_a_transform_leaves_behind_point_to_keys():
-    graph = Graph.from_points([[0.0], [1.0], [3.0]], k=1)
+def transformed(change, labels, level="node"):
+    points = np.random.default_rng(0).random((30, 2))
+    graph = Graph.from_points(points, k=2, edge_weights=np.arange(60))
+    options = {"transform": change, "label_level": level, "seed": 0}
+    return GraphDataset(graph, labels(graph), labels(graph), **options)[0]
 
-    def batch(change, labels=(0, 1, 2), level="node"):
-        transform = lambda graph, rng: change(graph)  # noqa: E731
-        return GraphDataset(graph, labels, transform=transform, label_level=level)[0]
 
-    with pytest.raises(
-        ValueError, match=r"has 2 nodes.*`node_data`, and pass their key"
-    ):
-        batch(lambda graph: graph.subgraph([0, 1]))
-    with pytest.warns(UserWarning, match="reorders the nodes.*`node_data`"):
-        batch(lambda graph: graph.subgraph([2, 0, 1]))
-    with pytest.warns(UserWarning, match="reorders the edges.*`edge_data`"):
-        batch(lambda graph: graph.replace(edges=graph.edges[::-1]), level="edge")
-    batch(lambda graph: Graph.from_points(2 * graph.positions, k=2))
+@pytest.mark.parametrize("count", [30, 20])
+def test_labels_and_weights_in_a_sequence_follow_a_subgraph(count):
+    def change(graph, rng):
+        part = graph.subgraph(rng.permutation(30)[:count])
+        return part.replace(positions=-part.positions)
+
+    inputs, *rows = transformed(change, lambda graph: graph.positions[:, 0])
+    assert_array_equal(rows, [-inputs["positions"][:, 0]] * 2)
+    inputs, *rows = transformed(change, lambda graph: graph.edge_weights, "edge")
+    assert_array_equal(rows, [inputs["edge_weights"]] * 2)
+    assert not [name for name in inputs if "label" in name]
+
+
+TURN = [[0.6, 0.8], [-0.8, 0.6]]
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda p, rng: p[:20],
+        lambda p, rng: p[::-1],
+        lambda p, rng: p[[1, 0, *range(2, 30)]] @ TURN,
+        lambda p, rng: rng.permutation(p) @ TURN + rng.normal(0, 0.02, p.shape),
+        lambda p, rng: p[p[:, 0].argsort()] + rng.normal(0, 0.02, p.shape),
+    ],
+)
+def test_labels_that_a_transform_leaves_behind_are_refused(move):
+    def change(graph, rng):
+        return Graph.from_points(move(graph.positions, rng), k=3)
+
+    with pytest.raises(ValueError, match=r"reorders the nodes.*`node_data`"):
+        transformed(change, lambda _: range(30))
+
+
+def test_a_transform_that_moves_no_row_keeps_the_labels():
+    def change(graph, rng):
+        return Graph.from_points(
+            graph.positions @ TURN + rng.normal(0, 0.03, (30, 2)), k=3
+        )
+
+    assert transformed(change, lambda _: range(30))[1].tolist() == [*range(30)]
+    with pytest.raises(ValueError, match=r"reorders the edges.*`edge_data`"):
+        transformed(
+            lambda g, _: g.replace(edges=g.edges[::-1]), lambda _: range(60), "edge"
+        )
+
+
+@pytest.mark.parametrize("sizes", [[10], [10, 10], [10, 12]])
+def test_labels_for_faces_are_named(sizes):
+    meshes = [random_mesh(np.random.default_rng(0), size) for size in sizes]
+    labels = [np.zeros(len(mesh.faces)) for mesh in meshes]
+    for given in [labels, labels[0]][: 1 + (len(sizes) == 1)]:
+        with pytest.raises(ValueError, match="one for each of the faces"):
+            GraphDataset(meshes, given)
+
+
+def two_outputs(batch_size, **options):
+    rng = np.random.default_rng(0)
+    graphs = [marked_graph(rng, count) for count in (1, 40, 3, 0, 17, 5, 9)]
+    labels = {"node": "node_y", "graph": "graph_y"}
+    dataset = GraphDataset(graphs, labels, batch_size=batch_size, **options)
+    inputs = dataset.inputs()
+    dense = keras.layers.Dense(1, kernel_initializer="ones", kernel_regularizer="l2")
+    outputs = {name: dense(inputs[f"{name}_x"][:, None]) for name in labels}
+    return graphs, dataset, keras.Model(inputs, outputs)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+@pytest.mark.parametrize("batch_size", [1, 3, 7])
+def test_each_outputs_loss_is_the_whole_sets(batch_size, reduction):
+    graphs, dataset, model = two_outputs(batch_size)
+    losses = {"node": keras.losses.MeanAbsoluteError(reduction), "graph": "mse"}
+    model.compile(keras.optimizers.SGD(0.0), losses, {"node": 2.0, "graph": 3.0})
+    node = getattr(np, reduction)(
+        np.concatenate([g.node_data["node_x"] for g in graphs])
+    )
+    graph = np.mean([g.graph_data["graph_x"] ** 2 for g in graphs])
+    expected = {
+        "loss": 2 * node + 3 * graph + 0.01,
+        "node_loss": node,
+        "graph_loss": graph,
+    }
+    for _ in range(2):
+        logs = model.evaluate(dataset, verbose=0, return_dict=True)
+        assert logs == pytest.approx(expected, rel=1e-5)
+
+
+def test_each_output_is_split():
+    graphs, dataset, model = two_outputs(3, shuffle=True)
+    rows = model.predict(dataset, verbose=0)
+    parts = dataset.split(rows)
+    for graph, nodes, whole in zip(graphs, parts["node"], parts["graph"], strict=True):
+        assert_array_equal(nodes[:, 0], graph.node_data["node_x"])
+        assert_array_equal(whole, [[graph.graph_data["graph_x"]]])
+    listed = dataset.split([rows["node"], rows["graph"]])
+    keras.tree.map_structure(
+        assert_array_equal, listed, [parts["node"], parts["graph"]]
+    )
 
 
 @pytest.mark.parametrize("workers", [1, 2])

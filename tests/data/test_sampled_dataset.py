@@ -4,6 +4,7 @@ import tracemalloc
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
@@ -93,15 +94,99 @@ def test_draws_follow_the_seed_and_the_epoch_with_any_workers():
     graph = numbered(random_graph(np.random.default_rng(0), 30, 600))
 
     def epochs(seed, **options):
-        dataset = SampledDataset(graph, None, None, (2, 2), 8, seed=seed, **options)
-        return [model.predict(dataset, verbose=0).tolist() for _ in range(2)]
+        dataset = SampledDataset(graph, [0] * 30, None, (2, 2), 8, seed=seed, **options)
+        return model.fit(dataset, epochs=2, verbose=0).history["loss"]
 
     inputs = SampledDataset(graph).inputs()
-    model = keras.Model(inputs, keras.layers.Identity()(inputs["link"]))
+    model = keras.Model(inputs, keras.layers.Dense(1)(inputs["nodes"]))
+    model.train_step = lambda batch: {"loss": tf.reduce_sum(batch[0]["link"])}
+    model.compile("sgd", "mse")
+    model.get_metrics_result = dict
     first, second = epochs(1)
     assert first != second
     assert [first, second] == epochs(1, workers=3) != epochs(2)
     assert [first, second] == epochs(1, workers=2, use_multiprocessing=True)
+
+
+class OwnHop(keras.layers.Layer):
+    def __init__(self, backwards=False):
+        super().__init__()
+        self.ends = (1, 0) if backwards else (0, 1)
+
+    def call(self, x, edges):
+        messages = keras.ops.take(x, edges[:, self.ends[0]], 0)
+        return keras.ops.segment_sum(messages, edges[:, self.ends[1]], tf.shape(x)[0])
+
+
+def spline(x, inputs, scale=5.0, **options):
+    pseudo = gdl.layers.Cartesian(scale)(inputs["positions"], inputs["edges"])
+    return gdl.layers.SplineConv(3, 2, **options)(x, inputs["edges"], pseudo)
+
+
+def sampled_model(body, **options):
+    graph = random_graph(np.random.default_rng(0), 300, 900)
+    dataset = SampledDataset(graph, np.ones((300, 3)), range(0, 300, 7), **options)
+    inputs = dataset.inputs()
+    x = keras.layers.Dense(3)(body(inputs["nodes"], inputs))
+    model = keras.Model(inputs, keras.ops.take(x, inputs["queries"], axis=0))
+    model.compile(keras.optimizers.SGD(0.0), "mse")
+    whole = {**gdl.GraphDataset(graph)[0][0], "queries": np.arange(0, 300, 7)}
+    return dataset, model, model(whole)
+
+
+@pytest.mark.parametrize(
+    ("body", "hops"),
+    [
+        (lambda x, i: x, 0),
+        (lambda x, i: spline(x, i, "node") + spline(x, i, aggregation="sum"), 1),
+        (lambda x, i: spline(spline(spline(x, i), i), i), 3),
+        (lambda x, i: gdl.layers.ChebyshevConv(3, 3)(x, i["edges"]), 3),
+        (lambda x, i: OwnHop()(spline(OwnHop()(x, i["edges"]), i), i["edges"]), 3),
+    ],
+)
+def test_predict_and_evaluate_look_as_far_as_the_model(body, hops):
+    dataset, model, expected = sampled_model(body, fanouts=(1, 1), batch_size=5)
+    assert_allclose(model.predict(dataset, verbose=0), expected, atol=1e-5)
+    loss = model.evaluate(dataset, verbose=0)
+    assert loss == pytest.approx(np.mean(np.square(expected - 1)), rel=1e-4)
+    assert dataset._plan_for(model, "predict") == [None] * hops
+
+
+def test_fit_draws_for_every_layer_and_refuses_a_sum_over_a_sample():
+    dataset, model, _ = sampled_model(
+        lambda x, i: spline(spline(spline(x, i), i), i), fanouts=(3, 2)
+    )
+    assert dataset._plan_for(model, "fit") == [3, 2, 2]
+    dataset, model, _ = sampled_model(
+        lambda x, i: spline(x, i, aggregation="sum"), fanouts=[2]
+    )
+    with pytest.raises(ValueError, match="a sum over a sample is too small"):
+        model.fit(dataset, verbose=0)
+
+
+@pytest.mark.parametrize("method", ["fit", "predict"])
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (lambda x, i: spline(x, i, "graph"), r"\(Cartesian\) divides.*fixed `scale`"),
+        (
+            lambda x, i: gdl.layers.GraphNormalization()(x, i["graph_sizes"]),
+            r"\(GraphNormalization\) looks at the whole graph",
+        ),
+        (lambda x, i: x - keras.ops.mean(x, 0), "a mean over all nodes"),
+        (lambda x, i: OwnHop(True)(x, i["edges"]), "against an edge"),
+    ],
+)
+def test_what_looks_beyond_a_sample_is_named(body, cause, method):
+    dataset, model, _ = sampled_model(body)
+    with pytest.raises(ValueError, match=cause):
+        getattr(model, method)(dataset, verbose=0)
+
+
+@pytest.mark.parametrize("mask", [np.uint8, np.int64, np.float32, lambda m: 255 * m])
+def test_a_mask_of_numbers_is_named(mask):
+    with pytest.raises(ValueError, match=r"pass `mask.astype\(bool\)`"):
+        SampledDataset(Graph([], num_nodes=6), nodes=mask(np.array([0, 0, 1, 1, 1, 0])))
 
 
 def test_a_hub_costs_its_fanout_and_the_graphs_size_nothing():

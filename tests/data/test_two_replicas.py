@@ -1,7 +1,5 @@
 """On the two logical devices that the root's conftest.py makes."""
 
-import re
-
 import keras
 import numpy as np
 import pytest
@@ -36,7 +34,7 @@ def data(**options):
     return gdl.GraphDataset(graphs, labels, weights, batch_size=3, seed=0, **options)
 
 
-def compiled(strategy, wrap=gdl.GlobalLoss, synchronized=True):
+def compiled(strategy, wrap=gdl.GlobalLoss):
     keras.utils.set_random_seed(0)
     with strategy.scope():
         inputs = data().inputs()
@@ -44,7 +42,7 @@ def compiled(strategy, wrap=gdl.GlobalLoss, synchronized=True):
         pseudo = gdl.layers.Cartesian()(inputs["positions"], edges, inputs["graph_ids"])
         conv = gdl.layers.SplineConv(4, 3, kernel_regularizer="l2")
         x = conv(inputs["nodes"], edges, pseudo)
-        x = keras.layers.BatchNormalization(synchronized=synchronized)(x)
+        x = keras.layers.BatchNormalization(synchronized=True)(x)
         pooled = gdl.layers.GlobalGraphPooling()(x, inputs["graph_sizes"])
         outputs = {
             "node": keras.layers.Dense(3)(x),
@@ -71,12 +69,7 @@ def test_two_replicas_fit_evaluate_and_predict_as_one_device():
     def run(model, place):
         train, test = place(data(shuffle=True, transform=jitter)), place(data())
         run = model.fit(train, validation_data=test, epochs=3, shuffle=False, verbose=0)
-        # Keras weights each output's own loss by what it knew of the shapes.
-        logs = {
-            k: v
-            for k, v in run.history.items()
-            if not re.search("(node|graph)_loss", k)
-        }
+        logs = run.history
         return model.get_weights(), logs, model.predict(test, verbose=0)
 
     expected = run(compiled(ONE, wrap=lambda loss: loss), lambda dataset: dataset)
@@ -169,16 +162,45 @@ def test_plain_validation_data_is_refused_but_a_callback_may_read_it():
     assert seen == [3]
 
 
-@pytest.mark.parametrize(
-    ("options", "cure"),
-    [
-        ({"wrap": lambda loss: loss}, "Compile with `gdl.GlobalLoss"),
-        ({"synchronized": False}, "Give it `synchronized=True`"),
-    ],
-)
-def test_means_over_one_replica_get_a_warning(options, cure):
-    with pytest.raises(UserWarning, match=cure):
-        compiled(TWO, **options).fit(data().distribute(TWO), shuffle=False)
+def root_of_mean(y_true, y_pred):
+    """It reduces by itself, and is no mean of the replicas' results."""
+    return keras.ops.sqrt(keras.ops.mean(keras.ops.square(y_true - y_pred)))
+
+
+@pytest.mark.parametrize("loss", ["mse", root_of_mean])
+def test_a_plain_loss_and_normalization_take_one_devices_steps(loss):
+    def run(strategy):
+        keras.utils.set_random_seed(0)
+        dataset = gdl.GraphDataset(graphs, labels, batch_size=2, transform=erase)
+        with strategy.scope():
+            inputs = dataset.inputs()
+            x = keras.layers.BatchNormalization()(inputs["nodes"])
+            model = keras.Model(inputs, keras.layers.Dense(1)(x))
+            model.compile(keras.optimizers.SGD(0.1, momentum=0.5), loss)
+        batches = dataset.distribute(strategy) if strategy is TWO else dataset
+        logs = model.fit(batches, epochs=2, shuffle=False, verbose=0).history
+        return model.get_weights(), logs, model.optimizer.iterations.numpy()
+
+    def erase(graph, rng):
+        return graph.subgraph([]) if graph.num_nodes == 7 else graph
+
+    rng = np.random.default_rng(0)
+    graphs = [random_graph(rng, n, 0) for n in (5, 200, 7, 7, 9)]
+    labels = [rng.normal(n, size=(g.num_nodes, 1)) for n, g in enumerate(graphs)]
+    assert_same(run(TWO), expected := run(ONE))
+    assert expected[2] == 4
+
+
+def test_an_added_loss_is_refused():
+    with TWO.scope():
+        inputs = data().inputs()
+        x = keras.layers.Dense(1, activity_regularizer="l2")(inputs["nodes"])
+        model = keras.Model(inputs, x)
+        model.compile("sgd", "mse")
+    dataset = gdl.GraphDataset(random_graph(np.random.default_rng(0), 4, 0), range(4))
+    with pytest.raises(ValueError, match="activity regularizer or calls `add_loss`"):
+        model.fit(dataset.distribute(TWO), shuffle=False, verbose=0)
+    assert not model.optimizer.iterations.numpy()
 
 
 def test_a_model_outside_the_scope_is_refused():

@@ -1,12 +1,11 @@
-"""No value changes on its way into a batch, unless an error or a warning says so."""
+"""No value changes on its way into a batch, unless an error says so."""
 
 import keras
 import numpy as np
 import pandas
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
-import keras_gdl as gdl
 from keras_gdl import Graph, GraphDataset
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -115,38 +114,48 @@ MAP = np.array([[500_000, 5_400_000 + y] for y in (0, 0.1, 0.2)])
 @pytest.mark.parametrize(
     "positions", [MAP, (MAP * 100).astype(int), MAP.astype(np.longdouble), MAP * 1e-55]
 )
-def test_positions_that_float32_would_distort_get_a_warning(positions, edges):
+def test_positions_that_float32_would_distort_stay_float64(positions, edges):
     large = Graph.from_points(1e6 * np.random.default_rng(0).random((50, 2)), k=3)
-    with pytest.warns(UserWarning, match="`positions`.*Centre them"):
-        GraphDataset([large, Graph(edges, positions=positions), large])[0]
+    far = Graph(edges, positions=positions)
+    dataset = GraphDataset([large, far, large], batch_size=1)
+    assert dataset.inputs()["positions"].dtype == dataset[0][0]["positions"].dtype
+    assert_array_equal(dataset[1][0]["positions"], far.positions, strict=True)
+    with pytest.raises(
+        ValueError, match=r"`positions`.*graph 1\. Put such a graph first"
+    ):
+        GraphDataset(Lazy([large, far]))[0]
 
 
-def test_other_arrays_that_float32_would_flatten_get_a_warning():
-    with pytest.warns(UserWarning, match="`time`"):
-        GraphDataset(Graph([], node_data={"time": 1.7e9 + np.arange(3)}))[0]
-    with pytest.warns(UserWarning, match="`labels`"):
+def test_a_stray_point_at_the_origin_changes_nothing():
+    points = np.vstack([[0, 0], 30 * np.random.default_rng(0).random((99, 2)) + MAP[0]])
+    assert (
+        GraphDataset(Graph([], positions=points))[0][0]["positions"].dtype == "float64"
+    )
+
+
+@pytest.mark.parametrize("level", ["node", "graph"])
+def test_other_arrays_that_float32_would_flatten_stay_float64(level):
+    times = 1.7e9 + np.arange(9).reshape(3, 3)
+    graphs = [Graph([], num_nodes=3, **{f"{level}_data": {"time": t}}) for t in times]
+    dataset = GraphDataset(graphs)
+    inputs = dataset.inputs()
+    model = keras.Model(inputs, inputs["time"] - np.float64(1.7e9))
+    assert model.predict(dataset, verbose=0).ravel().tolist() == [*range(9)]
+    model = keras.Model(inputs, keras.layers.Rescaling(1, -1.7e9)(inputs["time"]))
+    with pytest.raises(ValueError, match="would round `time` to float32"):
+        model.predict(dataset, verbose=0)
+
+
+def test_labels_that_no_float32_output_could_match_are_refused():
+    with pytest.raises(ValueError, match=r"within `labels`.*Subtract a common origin"):
         GraphDataset(Graph([], num_nodes=3), MAP)[0]
 
 
-def test_both_cures_keep_the_geometry():
-    def coordinates(positions):
-        [(batch,)] = GraphDataset(Graph([[0, 1], [2, 1]], positions=positions))
-        return gdl.layers.Cartesian(dtype=keras.config.floatx())(
-            batch["positions"], batch["edges"]
-        )
-
-    assert_allclose(coordinates(MAP - MAP.mean(0)), [[0.5, 0], [0.5, 1]], atol=1e-6)
-    keras.config.set_floatx("float64")
-    try:
-        assert_allclose(coordinates(MAP), [[0.5, 0], [0.5, 1]], atol=1e-6)
-    finally:
-        keras.config.set_floatx("float32")
-
-
 @pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
-def test_ordinary_clouds_get_no_warning(scale):
+def test_ordinary_clouds_are_float32(scale):
     rng = np.random.default_rng(0)
     clouds = [scale * rng.random((n, 3)) for n in (0, 1, 2, 3000)]
     for k in (None, 4):
         graphs = [Graph.from_points(p, k) if k else Graph([], None, p) for p in clouds]
-        GraphDataset(graphs, [scale * 0.1] * 4)[0]
+        inputs, _ = GraphDataset(graphs, [scale * 0.1] * 4)[0]
+        assert inputs["positions"].dtype == "float32"

@@ -120,12 +120,12 @@ def test_signals_on_a_fixed_graph(tmp_path):
             assert_allclose(served({"signals": x}), model(x), atol=1e-4, strict=True)
 
 
-def test_float64_stays_standard_operators(tmp_path):
+def test_float64_positions_reach_the_kernels(tmp_path):
     inputs = {**graph_inputs(), "positions": keras.Input((3,), dtype="float64")}
     pseudo = layers.Distance()(inputs["positions"], inputs["edges"])
     y = layers.ClusterPooling()(pseudo, inputs["edges"][:, 1])
     path = exported(keras.Model(inputs, y), tmp_path, native=True).path
-    assert calls_in(path) == {"ClusterPooling": 1}
+    assert calls_in(path) == {"EdgeCoordinatesF64": 1, "ClusterPooling": 1}
 
 
 def test_the_sample_is_compared_with_the_library_too(tmp_path, monkeypatch):

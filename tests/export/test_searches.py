@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
+import keras_gdl as gdl
 from keras_gdl import layers
 from keras_gdl.native import library
 from tests import clouds
@@ -96,3 +97,66 @@ def test_a_position_that_is_not_finite_is_named(implementations, name, value):
             message = f"invalid_input_{name}_must_be_finite"
         with pytest.raises(Exception, match=message):
             run(batch)
+
+
+def on_all_paths(build, points, tmp_path, monkeypatch):
+    x = keras.Input(points.shape[1:], dtype=points.dtype, name="positions")
+    model = keras.Model(x, build(x))
+    stock = exported(model, tmp_path, native=True)
+    kernels = OnnxModel(stock.path, kernels=library.for_onnxruntime())
+    yield from (lambda run=run: run({"positions": points}) for run in (stock, kernels))
+    for mode in ("native", "portable"):
+        monkeypatch.setenv("KERAS_GDL_KERNELS", mode)
+        yield lambda: model(points)
+
+
+GRID = np.indices((30, 30)).reshape(2, -1).T
+
+
+@pytest.mark.parametrize(
+    "points",
+    [
+        0.1 * GRID,
+        np.float32(0.1 * GRID),
+        np.float32(0.1 * GRID + 40).astype(float),
+        0.1 * GRID + [500_000, 5_400_000],
+    ],
+    ids=["float64", "float32", "widened", "far"],
+)
+def test_a_grid_has_the_same_edges_and_cells_however_it_was_rounded(
+    points, tmp_path, monkeypatch
+):
+    def build(x):
+        return {
+            "within": layers.NearestEdges(8, radius=0.1)(x),
+            "nearest": layers.NearestEdges(4)(x),
+            "cells": layers.VoxelClusters(0.1)(x),
+        }
+
+    expected = gdl.Graph.from_points(points, radius=0.1).edges
+    nearest = clouds.nearest_edges(4, None, points, np.zeros(900))
+    assert len(expected) == 3480
+    for run in on_all_paths(build, points, tmp_path, monkeypatch):
+        found = {name: np.asarray(x) for name, x in run().items()}
+        assert_array_equal(
+            np.unique(found["within"], axis=0), np.unique(expected, axis=0)
+        )
+        assert_array_equal(found["nearest"], nearest)
+        assert_array_equal(found["cells"], GRID @ [1, 30])
+
+
+def test_too_many_edges_are_refused_before_they_are_stored(tmp_path, monkeypatch):
+    search, points = layers.NearestEdges(100_000, radius=1), np.zeros((50_000, 3), "f4")
+    for run in on_all_paths(search, points, tmp_path, monkeypatch):
+        with pytest.raises(Exception, match=r"more.edges.than.the.limit"):
+            run()
+
+
+@pytest.mark.parametrize(("k", "radius"), [(200, None), (100_000, 0.3)])
+def test_a_large_k_finds_what_brute_force_does(k, radius, tmp_path, monkeypatch):
+    points = np.random.default_rng(0).integers(9, size=(500, 3)).astype("f4") / 8
+    expected = clouds.nearest_edges(k, radius, points, np.zeros(500))
+    for run in on_all_paths(
+        layers.NearestEdges(k, radius), points, tmp_path, monkeypatch
+    ):
+        assert_array_equal(run(), expected)

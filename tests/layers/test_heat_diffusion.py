@@ -60,7 +60,42 @@ def test_fit_finds_the_time_from_zero_and_keeps_it_from_going_negative():
     )
     model.compile(keras.optimizers.SGD(0.2), "mse")
     model.fit(x, y, batch_size=2, epochs=5, verbose=0)
-    assert_allclose(layer.times, [0.2, 0], atol=1e-3)
+    assert_allclose(layer.times * basis.mass.sum() / (4 * np.pi), [0.2, 0], atol=1e-3)
+
+
+@pytest.mark.parametrize("radius", [1, 100, 0.01])
+def test_it_learns_to_halve_a_signal_in_any_unit(radius):
+    ball = lump(2, [radius] * 3)
+    basis, x = gdl.surface_spectrum(ball, 9), ball.positions[None, :, 2:] / radius
+    signals = keras.Input((162, 1))
+    y = HeatDiffusion()(signals, gdl.layers.FixedSpectrum(basis)(signals))
+    model = keras.Model(signals, y)
+    model.compile(keras.optimizers.Adam(0.02), "mse")
+    model.fit(x.repeat(200, 0), x.repeat(200, 0) / 2, batch_size=1, verbose=0)
+    assert_allclose(model(x), x / 2, atol=5e-3)
+
+
+def test_the_unit_of_the_times_comes_with_the_weights(tmp_path):
+    def diffusion(**options):
+        signals = keras.Input((162, 1))
+        layer = HeatDiffusion(**options)
+        return keras.Model(
+            signals, layer(signals, gdl.layers.FixedSpectrum(basis)(signals))
+        )
+
+    basis = gdl.surface_spectrum(lump(), 10)
+    x, target = basis.vectors[None, :, 1:2], diffusion()
+    for relative in (False, True):
+        source = diffusion(relative=relative)
+        source.layers[-1].times.assign([0.5])
+        source.save_weights(tmp_path / "m.weights.h5")
+        source.save(tmp_path / "m.keras")
+        target.load_weights(tmp_path / "m.weights.h5")
+        time = 0.5 * (basis.mass.sum() / (4 * np.pi) if relative else 1)
+        for model in (target, keras.saving.load_model(tmp_path / "m.keras")):
+            expected = x * np.exp(-time * basis.values[1])
+            assert_allclose(model.predict(x, verbose=0), expected, atol=1e-6)
+    assert not HeatDiffusion(keras.initializers.Constant(0.1)).relative
 
 
 def test_other_channels_are_refused():

@@ -85,12 +85,12 @@ def test_each_jit_setting_predicts_and_trains(jit_compile, kernels):
     assert model.predict(dataset, verbose=0).tolist() == [[0], [15]]
     model.fit(dataset, verbose=0)
     assert_allclose(model.weights[0].numpy().ravel(), [9.5, 19.5, 30])
-    assert model.jit_compile == (jit_compile is True and kernels == "portable")
+    assert not model.jit_compile
 
 
 def test_raw_arrays_are_never_sliced_in_silence(kernels):
     ring = np.stack([np.arange(40), np.roll(np.arange(40), 1)], 1)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="pass a `GraphDataset`"):
+    with pytest.raises(ValueError, match=r"`predict` would cut.*Pass a `GraphDataset`"):
         ramp_model().predict(ramp_feed(np.ones(40), ring), verbose=0)
 
 

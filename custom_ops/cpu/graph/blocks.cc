@@ -4,6 +4,7 @@
 #include "custom_ops/cpu/graph/inputs.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/cpu/graph/ranges.h"
+#include "custom_ops/cpu/long_sums.h"
 #include "custom_ops/cpu/spline/matrices.h"
 
 namespace keras_gdl::graph {
@@ -147,11 +148,12 @@ void project(Call& call) {
   };
   for_each_job<T>(call, spans.size(), right.columns, multiply);
   for_ranges(call.threads(), block, count * block, [&](int64_t begin, int64_t end) {
+    cpu::LongSums totals;
     for (size_t index = 0; index < spans.size(); ++index) {
       if (spans[index].begins_graph) continue;
-      T* sums = blocks + spans[index].graph * block;
-      const T* terms = &partial[places[index] * block];
-      for (int64_t at = begin; at < end; ++at) sums[at] += terms[at];
+      totals.take(&partial[places[index] * block + begin], end - begin);
+      if (index + 1 < spans.size() && !spans[index + 1].begins_graph) continue;
+      totals.give(blocks + spans[index].graph * block + begin, end - begin);
     }
   });
 }

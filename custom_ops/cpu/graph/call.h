@@ -68,6 +68,8 @@ struct Array {
 class Attributes {
  public:
   virtual int64_t integer(const char* name) const = 0;
+  // An integer that files of earlier releases lack. It is 0 there.
+  virtual int64_t later_integer(const char* name) const { return integer(name); }
   virtual double real(const char* name) const = 0;
   virtual Sizes integers(const char* name) const = 0;
   virtual std::string text(const char* name) const = 0;

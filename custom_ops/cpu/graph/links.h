@@ -41,12 +41,14 @@ std::vector<Link<T>> merge_links(int64_t count, int64_t nodes, const LinkOf& lin
   for (const Link<T>& link : halfway) links[by_target[link.target]++] = link;
 
   int64_t last = 0;
+  double sum = size ? links[0].weight : 0;
   for (int64_t index = 1; index < size; ++index) {
     Link<T> link = links[index];
     const Link<T>& previous = links[last];
     const bool repeats =
         (link.source == previous.source) & (link.target == previous.target);
-    link.weight += repeats ? previous.weight : T(0);
+    sum = link.weight + (repeats ? sum : 0);
+    link.weight = T(sum);
     last += !repeats;
     links[last] = link;
   }

@@ -1,10 +1,11 @@
 // The nearest sources of each target. Threads own runs of targets that lie close
 // together, and so visit the same cells.
 
+#include <atomic>
 #include <cmath>
 #include <limits>
 
-#include "custom_ops/cpu/graph/forest.h"
+#include "custom_ops/cpu/graph/ball.h"
 #include "custom_ops/cpu/graph/ranges.h"
 #include "custom_ops/cpu/graph/searches.h"
 #include "custom_ops/cpu/pages.h"
@@ -16,10 +17,16 @@ namespace {
 constexpr int64_t kRun = 256;
 // Also in keras_gdl/ops/geometry/neighbours.py.
 constexpr int64_t kMaxTableWidth = 256;
+// A search finds this many edges, or this many for each target. Also in that file.
+constexpr int64_t kMaxEdges = 1 << 28, kAlwaysAllowed = 64;
+// Up to this `k`, a list that is kept in order is faster than a heap.
+constexpr int64_t kLongestList = 128;
 
 struct Options {
   int64_t k;
   double squared_radius;
+  double radius;  // Of a `Ball`, or 0.
+  bool makes_edges;
 };
 
 // Finds the sources of one target after another.
@@ -41,8 +48,29 @@ class Search {
     count_ = 0;
     worst_ = limit_;
     visit(forest_[root]);
+    if (k_ > kLongestList) std::sort(keys_.begin() + 1, keys_.begin() + 1 + count_);
     for (int64_t rank = 1; rank <= count_; ++rank)
       found.push_back(int32_t(keys_[rank]));
+  }
+
+  // The points of a cell within the radius. It may stop once it has `most`.
+  int64_t count(int32_t index, const T* point, int64_t most) const {
+    const Cell& cell = forest_[index];
+    int64_t total = 0;
+    if (!cell.child) {
+      T squares[Forest<T>::kLeafSize];
+      forest_.to_points(cell, point, axes_, squares);
+      for (int place = 0; place < cell.size(); ++place) {
+        total += key_of(squares[place], 0) < limit_;
+      }
+      return total;
+    }
+    const Lanes<T, 2> squares = forest_.to_children(cell, point, axes_);
+    for (int side = 0; side < 2 && total < most; ++side) {
+      if (key_of(squares[side], 0) >= limit_) continue;
+      total += count(cell.child + side, point, most - total);
+    }
+    return total;
   }
 
  private:
@@ -78,7 +106,26 @@ class Search {
       const Key key = candidates[count] = key_of(squares[place], index);
       count += (key < worst_) & (index != skipped_);
     }
-    for (int place = 0; place < count; ++place) insert(candidates[place]);
+    if (k_ > kLongestList) {
+      for (int place = 0; place < count; ++place) push(candidates[place]);
+    } else {
+      for (int place = 0; place < count; ++place) insert(candidates[place]);
+    }
+  }
+
+  // The keys lie in any order until there are `k`, and then form a heap.
+  void push(Key key) {
+    Key* const first = keys_.data() + 1;
+    if (count_ < k_) {
+      first[count_++] = key;
+      if (count_ < k_) return;
+      std::make_heap(first, first + k_);
+    } else if (key < *first) {
+      std::pop_heap(first, first + k_);
+      first[k_ - 1] = key;
+      std::push_heap(first, first + k_);
+    }
+    worst_ = *first;
   }
 
   void insert(Key key) {
@@ -128,6 +175,30 @@ struct Found {
   std::vector<std::vector<int32_t>> runs;
 };
 
+// Counts, without storing an edge, until it is clear whether there are too many.
+template <typename T>
+void check_size(const Forest<T>& forest, const Points<T>& targets, bool are_sources,
+                int64_t k, T squared_radius, const cpu::Threads& threads) {
+  const int64_t most = std::max(kMaxEdges, kAlwaysAllowed * targets.count);
+  if (k * targets.count <= most) return;
+  const Search<T, int64_t> search(forest, targets.axes, 0, squared_radius);
+  std::atomic<int64_t> total{0};
+  for_ranges(threads, targets.count, most, [&](int64_t begin, int64_t end) {
+    for (int64_t target = begin; target < end && total <= most; ++target) {
+      const int32_t root = forest.root(targets.graphs[target]);
+      if (root < 0) continue;
+      const T* point = targets.rows + target * targets.axes;
+      const int64_t near = std::isinf(squared_radius)
+                               ? forest[root].size()
+                               : search.count(root, point, k + are_sources);
+      total += std::min(k, near - are_sources);
+    }
+  });
+  require(total <= most,
+          "The search would find more edges than the limit, {}. Lower `k` or `radius`.",
+          most);
+}
+
 template <typename T>
 Found search_as(const Call& call, const Options& options) {
   const bool has_targets = call.find("targets").has_value();
@@ -146,7 +217,13 @@ Found search_as(const Call& call, const Options& options) {
   const Forest<T>& queries = has_targets ? *of_targets : forest;
 
   const int64_t k = std::min(options.k, sources.count);
-  const bool has_radius = !std::isinf(options.squared_radius);
+  std::optional<Ball<T>> ball;
+  if (options.radius) ball.emplace(sources, targets, options.radius);
+  const T square = ball ? ball->squared_reach() : T(options.squared_radius);
+  const bool has_radius = !std::isinf(square);
+  if (options.makes_edges) {
+    check_size(forest, targets, !has_targets, k, square, call.threads());
+  }
   int64_t certain = 0;
   for (int64_t target = 0; target < targets.count && !has_radius; ++target) {
     const int32_t root = forest.root(targets.graphs[target]);
@@ -158,8 +235,8 @@ Found search_as(const Call& call, const Options& options) {
   with_three_axes_known(sources.axes, [&](auto axes) {
     cpu::run_jobs(call.threads(), int64_t(found.runs.size()), [&] {
       return [&, point = std::vector<T>(axes),
-              search = Search<T, decltype(axes)>(
-                  forest, axes, k, T(options.squared_radius))](int64_t run) mutable {
+              search = Search<T, decltype(axes)>(forest, axes, k, square)](
+                 int64_t run) mutable {
         std::vector<int32_t> list;
         list.reserve(certain / targets.count * kRun);
         const int64_t last = std::min(targets.count, (run + 1) * kRun);
@@ -170,6 +247,7 @@ Found search_as(const Call& call, const Options& options) {
           const size_t before = list.size();
           queries.copy_point(slot, point.data());
           search.find(root, point.data(), has_targets ? -1 : target, list);
+          if (ball) ball->sift(target, list, before);
           found.counts[target] = int32_t(list.size() - before);
         }
         found.runs[run] = std::move(list);
@@ -198,7 +276,11 @@ int64_t read_k(const Attributes& attributes, int64_t most) {
 Kernel nearest_edges(const Attributes& attributes) {
   const double square = attributes.real("squared_radius");
   require(square >= 0, "`squared_radius` must not be negative. Received: {}.", square);
-  const Options options{read_k(attributes, kMaxCount), std::abs(square)};
+  const int64_t bits = attributes.later_integer("radius_bits");
+  const double radius = load<double>(&bits);
+  require(radius >= 0 && std::isfinite(radius),
+          "`radius_bits` must be those of a positive number. Received: {}.", radius);
+  const Options options{read_k(attributes, kMaxCount), std::abs(square), radius, true};
   return [options](Call& call) {
     const Found found = search(call, options);
     Sizes starts(found.targets() + 1);
@@ -220,7 +302,8 @@ Kernel nearest_edges(const Attributes& attributes) {
 
 Kernel nearest_sources(const Attributes& attributes) {
   return [k = read_k(attributes, kMaxTableWidth)](Call& call) {
-    const Found found = search(call, {k, std::numeric_limits<double>::infinity()});
+    const Found found =
+        search(call, {k, std::numeric_limits<double>::infinity(), 0, false});
     const int64_t none = call.input("positions").shape[0];
     int64_t* table = call.output<int64_t>(0, {found.targets(), k});
     cpu::prefer_huge_pages(table, found.targets() * k * sizeof *table);

@@ -17,7 +17,7 @@ Kernel edge_coordinates(const Attributes&);
 // num_nodes, edges, edge_weights?, graph_ids?; levels -> clusters
 Kernel graclus_clusters(const Attributes&);
 
-// positions, size, origin?, graph_ids? -> clusters
+// positions, size, origin?, graph_ids?; follows_rounding -> clusters
 Kernel voxel_clusters(const Attributes&);
 
 // x, clusters; aggregation -> pooled, winners?

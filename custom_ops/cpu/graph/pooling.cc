@@ -6,13 +6,13 @@
 #include "custom_ops/cpu/graph/lanes.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/cpu/graph/ranges.h"
+#include "custom_ops/cpu/long_sums.h"
 
 namespace keras_gdl::graph {
 namespace {
 
 template <typename T>
-void add_up(const T* x, Members::Rows nodes, int64_t channels, bool mean, T* result) {
-  const T divisor = mean ? T(std::max<int64_t>(nodes.size, 1)) : 1;
+void add_up(const T* x, Members::Rows nodes, int64_t channels, T divisor, T* result) {
   for_blocks<T, 4>(channels, [&](auto block, int64_t first) {
     using Vector = typename decltype(block)::Vector;
     Vector sums[block.kVectors] = {};
@@ -25,6 +25,18 @@ void add_up(const T* x, Members::Rows nodes, int64_t channels, bool mean, T* res
       store(result + first + v * block.kLanes, sums[v] / divisor);
     }
   });
+}
+
+template <typename T>
+void add_up(const T* x, Members::Rows nodes, int64_t channels, bool mean, T* result,
+            cpu::LongSums& totals) {
+  const T divisor = mean ? T(std::max<int64_t>(nodes.size, 1)) : 1;
+  if (nodes.size <= cpu::kShortSum) return add_up(x, nodes, channels, divisor, result);
+  totals.in_runs(
+      nodes.size, cpu::kShortSum, result, channels, [&](int64_t first, int64_t last) {
+        add_up(x, {nodes.data + first, last - first}, channels, T(1), result);
+      });
+  for (int64_t channel = 0; channel < channels; ++channel) result[channel] /= divisor;
 }
 
 // NaN wins, and a tie goes to the first node.
@@ -86,6 +98,7 @@ void pool(Call& call, const Array& array, const Groups& groups,
   for_ranges(call.threads(), rows, cost / 2, [&](int64_t begin, int64_t end) {
     int64_t offset = begin / groups.count * nodes * channels,
             group = begin % groups.count;
+    cpu::LongSums totals;
     for (int64_t row = begin; row < end; ++row) {
       T* result = pooled + row * channels;
       if (is_max) {
@@ -93,7 +106,7 @@ void pool(Call& call, const Array& array, const Groups& groups,
                      winners ? winners + row * channels : nullptr, offset);
       } else {
         add_up(x + offset, members[group], channels, aggregation == Aggregation::kMean,
-               result);
+               result, totals);
       }
       if (++group == groups.count) group = 0, offset += nodes * channels;
     }

@@ -5,6 +5,7 @@
 #include "custom_ops/cpu/graph/lanes.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/cpu/graph/ranges.h"
+#include "custom_ops/cpu/long_sums.h"
 
 namespace keras_gdl::graph {
 namespace {
@@ -49,8 +50,18 @@ void multiply(Call& call, const Array& x) {
   const Members members(targets.numbers, nodes);
   const int64_t cost = (sources.size + nodes) * (width / 2 + 2);
   for_ranges(call.threads(), nodes, cost, [&](int64_t begin, int64_t end) {
+    cpu::LongSums totals;
     for (int64_t node = begin; node < end; ++node) {
-      product.sum(members[node], sums + node * width);
+      const Members::Rows edges = members[node];
+      T* row = sums + node * width;
+      if (edges.size <= cpu::kShortSum) {
+        product.sum(edges, row);
+        continue;
+      }
+      totals.in_runs(edges.size, cpu::kShortSum, row, width,
+                     [&](int64_t first, int64_t last) {
+                       product.sum({edges.data + first, last - first}, row);
+                     });
     }
   });
 }

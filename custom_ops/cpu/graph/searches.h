@@ -7,7 +7,9 @@
 
 namespace keras_gdl::graph {
 
-// positions, graph_ids?, targets?, target_ids?; k, squared_radius -> edges
+// positions, graph_ids?, targets?, target_ids?; k, squared_radius, radius_bits -> edges
+// `radius_bits` are those of a double. Unless they are 0, its `Ball` takes the place of
+// the plain comparison with `squared_radius`, which files of 0.2.0 ask for.
 Kernel nearest_edges(const Attributes&);
 
 // positions, graph_ids?, targets?, target_ids?; k -> sources

@@ -6,12 +6,14 @@
 #include "custom_ops/cpu/graph/inputs.h"
 #include "custom_ops/cpu/graph/operations.h"
 #include "custom_ops/cpu/graph/ranges.h"
+#include "custom_ops/cpu/graph/rounding.h"
 
 namespace keras_gdl::graph {
 namespace {
 
-// In cells. A point on a border may have been rounded to just below it.
-constexpr double kMargin = 1e-6;
+// In cells. A point on a border may have been rounded to just below it, so it is moved
+// up by the first, and by up to the second for its own rounding and for its corner's.
+constexpr double kMargin = 1e-6, kMostSlack = 1e-4;
 constexpr int kDigitBits = 11;
 
 using Keys = std::vector<uint32_t>;
@@ -23,7 +25,11 @@ struct Axis {
   int64_t stride;
   double size;
   const double* origin;
+  const Rounding<T>* rounding;  // Null in the files of 0.2.0.
 
+  double slack(int64_t graph, double coordinate) const {
+    return rounding ? rounding->slack(graph, coordinate, kMostSlack * size) : 0;
+  }
   double operator[](int64_t node) const { return values[node * stride]; }
 };
 
@@ -39,7 +45,10 @@ Keys cells_along(const Axis<T>& axis, const Groups& graphs) {
   Keys cells(nodes);
   uint32_t lowest = std::numeric_limits<uint32_t>::max();
   for (int64_t node = 0; node < nodes; ++node) {
-    const double place = (axis[node] - corners[graphs[node]]) / axis.size + kMargin;
+    const int64_t graph = graphs[node];
+    const double slack = axis.slack(graph, axis[node]) +
+                         (axis.origin ? 0 : axis.slack(graph, corners[graph]));
+    const double place = (axis[node] - corners[graph] + slack) / axis.size + kMargin;
     require(
         std::abs(place) < kMaxCount + 1,
         "`positions` must be finite, and within 2,147,483,648 voxels of the origin.");
@@ -88,7 +97,7 @@ class Ranking {
   std::vector<int32_t> order_, spare_, ranks_;
 };
 
-void cluster(Call& call) {
+void cluster(Call& call, bool follows_rounding) {
   const Array positions = call.input("positions"), size = call.input("size");
   positions.require_shape("[num_nodes, dimensions]", {-1, -1});
   const int64_t nodes = checked_count(positions.shape[0], "nodes");
@@ -100,16 +109,19 @@ void cluster(Call& call) {
   const Groups graphs = read_graph_ids(call, nodes);
 
   Ranking ranking(nodes);
-  for (int64_t axis = 0; axis < axes && nodes > 0; ++axis) {
-    const double side = size.values<double>()[axis];
-    require(side > 0, "`size` must be positive. Received: {}.", side);
-    with_float_type(positions.type, "positions", [&](auto value) {
-      using T = decltype(value);
+  with_float_type(positions.type, "positions", [&](auto value) {
+    using T = decltype(value);
+    const T* rows = positions.values<T>();
+    const Rounding<T> rounding(rows, axes, graphs);
+    for (int64_t axis = 0; axis < axes && nodes > 0; ++axis) {
+      const double side = size.values<double>()[axis];
+      require(side > 0, "`size` must be positive. Received: {}.", side);
       const double* corner = origin ? origin->values<double>() + axis : nullptr;
-      ranking.refine(cells_along(
-          Axis<T>{positions.values<T>() + axis, axes, side, corner}, graphs));
-    });
-  }
+      const Axis<T> column{rows + axis, axes, side, corner,
+                           follows_rounding ? &rounding : nullptr};
+      ranking.refine(cells_along(column, graphs));
+    }
+  });
   if (graphs.numbers.data) {
     ranking.refine(Keys(graphs.numbers.begin(), graphs.numbers.end()));
   }
@@ -118,6 +130,10 @@ void cluster(Call& call) {
 
 }  // namespace
 
-Kernel voxel_clusters(const Attributes&) { return cluster; }
+Kernel voxel_clusters(const Attributes& attributes) {
+  return [follows = attributes.later_integer("follows_rounding") != 0](Call& call) {
+    cluster(call, follows);
+  };
+}
 
 }  // namespace keras_gdl::graph

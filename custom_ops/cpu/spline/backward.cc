@@ -29,12 +29,15 @@ Features<T> prepare_upstream(const Convolution<T>& conv, Activation activation,
   run_jobs(threads, jobs.count(), [&] {
     return [&](int64_t job) {
       const int64_t first = jobs.first(job), last = jobs.first(job + 1);
-      const int64_t at = first * channels;
-      microkernels<T>().deactivate(
-          {gradients.upstream + at, channels, int(last - first), channels},
-          gradients.output ? gradients.output + at : nullptr, activation,
-          values + first * stride, stride,
-          gradients.bias ? &sums[job * width] : nullptr);
+      T* own = gradients.bias ? &sums[job * width] : nullptr;
+      const auto add = [&](int64_t from, int64_t to) {
+        const int64_t at = (first + from) * channels;
+        microkernels<T>().deactivate(
+            {gradients.upstream + at, channels, int(to - from), channels},
+            gradients.output ? gradients.output + at : nullptr, activation,
+            values + (first + from) * stride, stride, own);
+      };
+      LongSums().in_runs(last - first, 2 * kShortSum, own, own ? width : 0, add);
       for (int64_t row = first; is_max && row < last; ++row) {
         for (int c = 0; c < width; ++c) {
           const Integer winner =
@@ -75,7 +78,7 @@ Buffer<T> gather_joined(const Convolution<T>& conv, PlanView<T> plan,
         std::copy_n(upstream.row(signal, sources.first + row), kernel.stride,
                     rows + (row + 1) * width - kernel.stride);
       }
-      for (int index = tiles.first; index < tiles.last; ++index) {
+      add_tiles(tiles, rows, sources.size() * width, [&](int index) {
         const Tile<T>& tile = reader.read(index);
         const Neighbours<T> targets = table.of(tile, signal);
         for (int at = 0; at < tile.blocks; ++at) {
@@ -88,7 +91,7 @@ Buffer<T> gather_joined(const Convolution<T>& conv, PlanView<T> plan,
                           rows + tile.point(at) * kernel.stride + column, width);
           }
         }
-      }
+      });
     };
   });
   return result;

@@ -222,17 +222,27 @@ class Backward<T>::Worker {
     task_ = task;
     stride_ = Bands<T>(task.channels.size(), 1, kMaxChannels).stride();
     is_started_.assign(task.for_weights ? task.points.size() : 0, false);
+    const int64_t size = int64_t(task.channels.size()) * given_.columns;
     for (int64_t item = task.first_item; item < task.last_item; ++item) {
+      if (item > task.first_item && (item - task.first_item) % kItemsInRun == 0) {
+        for (int at = 0; at < int(is_started_.size()); ++at) {
+          if (!is_started_[at]) continue;
+          totals_.take(weight_sums(task.points.first + at), size, at * size);
+        }
+      }
       run_item(int(item / conv_.signals), int(item % conv_.signals));
     }
     for (int at = 0; at < int(is_started_.size()); ++at) {
       T* sums = weight_sums(task.points.first + at);
-      if (is_started_[at] || !sums) continue;
-      std::fill_n(sums, int64_t(task.channels.size()) * given_.columns, T(0));
+      if (sums && !is_started_[at]) std::fill_n(sums, size, T(0));
+      if (sums) totals_.give(sums, size, at * size);
     }
   }
 
  private:
+  // After so many items, the weights' sums so far move into `totals_`.
+  static constexpr int kItemsInRun = 32;
+
   void run_item(int bucket, int signal) {
     const Range sources = pass_.sources_of(bucket), points = task_.points;
     const int64_t at =
@@ -244,7 +254,8 @@ class Backward<T>::Worker {
     const bool has_blocks = given_.plan && points.first < pass_.points_ &&
                             (task_.for_nodes || given_.kernel_gradient);
     const Range tiles = has_blocks ? given_.plan->tiles(bucket) : Range{0, 0};
-    for (int index = tiles.first; index < tiles.last; ++index) {
+    const int64_t count = task_.for_nodes ? sources.size() * stride_ : 0;
+    add_tiles(tiles, sums_.data(), count, [&](int index) {
       const Tile<T>& tile = reader_->read(index);
       const Neighbours<T> targets = table_.of(tile, signal);
       for (int at = 0; at < tile.blocks && tile.point(at) < points.last; ++at) {
@@ -256,7 +267,7 @@ class Backward<T>::Worker {
               microkernels<T>().gather(block, targets, columns, panel);
             });
       }
-    }
+    });
     if (given_.root_kernel && points.last > pass_.points_) {
       const Rows<const T> upstream{given_.upstream.row(signal, sources.first),
                                    given_.upstream.stride, in_order()};
@@ -320,6 +331,7 @@ class Backward<T>::Worker {
   const T* nodes_ = nullptr;      // The item's, from the task's first channel.
   Buffer<T> sums_;                // Their gradient.
   int stride_ = 0;
+  LongSums totals_;
   Piece<const T> ahead_{};
 };
 

@@ -147,15 +147,15 @@ struct Forward {
                          part.columns.first,
                      features.stride);
         }
-        const Range tiles = plan.tiles(bucket);
-        for (int index = tiles.first; index < tiles.last; ++index) {
+        const int64_t count = int64_t(part.targets.size()) * part.stride;
+        add_tiles(plan.tiles(bucket), part.sums, count, [&](int index) {
           const Tile<T>& tile = reader.read(index);
           const Neighbours<T> neighbours = table.of(tile, part.signal);
           for (int block = 0; block < tile.blocks; ++block) {
             table.prefetch(tile, block + 1);
             add_block(multiplier, part, tile, block, neighbours);
           }
-        }
+        });
       };
     });
   }

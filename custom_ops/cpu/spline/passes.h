@@ -14,6 +14,7 @@
 #ifndef KERAS_GDL_CPU_SPLINE_PASSES_H_
 #define KERAS_GDL_CPU_SPLINE_PASSES_H_
 
+#include "custom_ops/cpu/long_sums.h"
 #include "custom_ops/cpu/spline/features.h"
 #include "custom_ops/cpu/spline/matrices.h"
 #include "custom_ops/cpu/spline/plan_view.h"
@@ -69,6 +70,17 @@ inline bool reuses_weights(const Shape& shape, int buckets) {
   const double entries = double(shape.num_edges) * shape.spline.support();
   return int64_t(buckets) * shape.signals > 2 &&
          entries * shape.signals > 8.0 * shape.spline.control_points();
+}
+
+// Calls `add(tile)` for each of a bucket's tiles. It adds to `count` values at `sums`.
+// Only a hub, or a dense graph, gives a bucket more tiles than one run takes.
+template <typename T, typename Add>
+void add_tiles(Range tiles, T* sums, int64_t count, const Add& add) {
+  constexpr int kShortBucket = 4;
+  const int run = tiles.size() > kShortBucket ? 1 : kShortBucket;
+  LongSums().in_runs(tiles.size(), run, sums, count, [&](int64_t first, int64_t last) {
+    for (int64_t tile = first; tile < last; ++tile) add(tiles.first + int(tile));
+  });
 }
 
 // to[owner] += panel[row] for each row of a block.

@@ -12,10 +12,13 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_gdl.export.forms.primitives import cut, scatter, sort
+from keras_gdl.export.forms.primitives import cut, scatter, scatter_sum, sort
 from keras_gdl.ops import segments
 from keras_gdl.ops.chunks import divide_up
 from keras_gdl.ops.tensors import Size, size_of
+
+# It sorts after all others, but isn't the largest that `sort` could take.
+_PADDING_KEY = 2**62
 
 
 class Table(NamedTuple):
@@ -29,7 +32,9 @@ class Table(NamedTuple):
         """From the rows' values to the groups'. Only the further rows scatter."""
         first = cut(values, 0, size_of(self.keys))
         further = cut(values, size_of(self.keys), size_of(self.elements))
-        return scatter(first, self.further_groups, further, reduction)
+        if reduction != "add":
+            return scatter(first, self.further_groups, further, reduction)
+        return scatter_sum(first, self.further_groups, further)
 
     def spread(self, values: tf.Tensor, count: Size) -> tf.Tensor:
         """From the groups' values to those of all keys below `count`, once that bound
@@ -52,7 +57,8 @@ class Groups:
 
     def __init__(self, keys: tf.Tensor) -> None:
         self.padding = tf.cast(size_of(keys), tf.int64)
-        ordered, self._order = sort(with_padding(keys, tf.int64.max))
+        keys = tf.minimum(keys, _PADDING_KEY - 1)
+        ordered, self._order = sort(with_padding(keys, _PADDING_KEY))
         changes = tf.not_equal(cut(ordered, 1, tf.int64.max), cut(ordered, 0, -1))
         borders = segments.indices_where(changes) + 1
         self._starts = tf.concat([tf.zeros([1], tf.int64), borders], 0)
@@ -67,9 +73,10 @@ class Groups:
         return elements, tf.gather(self.keys, groups)
 
     def table(self) -> Table:
-        """Rows as wide as the mean number of elements in a group."""
+        """Rows as wide as the mean number of elements in a group, or a short sum."""
         count = tf.maximum(size_of(self.keys) - 1, 1)
         width = tf.maximum(divide_up(self.padding, count), 1)
+        width = tf.minimum(width, segments.SHORT_SUM)
         starts, groups = self._rows_after(width, width)
         starts = tf.concat([self._starts, starts], 0)
         ends = tf.concat([self._ends, tf.gather(self._ends, groups)], 0)

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from keras_gdl.export.forms.primitives import scatter, sort
+from keras_gdl.export.forms.primitives import scatter, scatter_sum, sort
 from keras_gdl.export.forms.rows import Groups, Table, with_padding
 from keras_gdl.ops import segments
 from keras_gdl.ops.tensors import Size, size_of
@@ -13,7 +13,7 @@ from keras_gdl.ops.tensors import Size, size_of
 def segment_sum(values: tf.Tensor, keys: tf.Tensor, count: Size) -> tf.Tensor:
     # Scattering single numbers is cheaper than sorting them.
     if values.shape.rank == 1:
-        return scatter(tf.zeros([count], values.dtype), keys, values, "add")
+        return scatter_sum(tf.zeros([count], values.dtype), keys, values)
     table = Groups(keys).table()
     sums = tf.reduce_sum(tf.gather(with_padding(values), table.elements), 1)
     return table.spread(table.combine(sums, "add"), count)

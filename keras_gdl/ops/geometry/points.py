@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, tensors
+from keras_gdl.ops import kernels, precision, tensors
 from keras_gdl.ops.tensors import size_of
 
 # No squared distance then overflows float32. Also in custom_ops/cpu/graph/forest.cc.
@@ -40,12 +40,14 @@ def as_points(
     dtype: tf.DType,
     columns: int | None = None,
 ) -> Points:
+    positions = precision.exact_positions("positions", positions)
     positions = tensors.as_positions(positions, dtype, columns)
     graph_ids = tensors.as_node_indices("graph_ids", graph_ids, size_of(positions))
     if targets is None:
         if target_ids is not None:
             raise ValueError("`target_ids` needs `targets`, whose graphs it gives.")
         return Points(positions, graph_ids)
+    targets = precision.exact_positions("targets", targets)
     targets = tensors.as_positions(targets, dtype, positions.shape[1], "targets")
     target_ids = tensors.as_node_indices("target_ids", target_ids, size_of(targets))
     if positions.dtype != targets.dtype:

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tensors, tracing
+from keras_gdl.ops import kernels, precision, segments, tensors, tracing
 from keras_gdl.ops.tensors import MAX_COUNT, Size, require, size_of
 
 
@@ -50,6 +50,14 @@ def widened(
     """Calls `function` on `x` in at least float32. The result has the type of `x`."""
     wide = tf.cast(x, tensors.at_least_float32(x.dtype))
     return tf.cast(function(wide, *arguments), x.dtype)
+
+
+def exactly(
+    function: Callable[..., tf.Tensor], x: tf.Tensor, *arguments: Any
+) -> tf.Tensor:
+    """As `widened`, for values that may be positions which Keras has rounded."""
+    result = widened(function, precision.unrounded(x), *arguments)
+    return precision.rounded(result, x.dtype)
 
 
 @tracing.replaceable

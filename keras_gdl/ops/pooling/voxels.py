@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from keras_gdl.ops import kernels, segments, tensors, tracing
+from keras_gdl.ops.geometry.rounding import Rounding
 from keras_gdl.ops.tensors import MAX_COUNT, size_of
 
 # In cells. A point on a border, such as float32's 0.7 for size 0.1, may have been
-# rounded to just below it.
-_MARGIN = 1e-6
+# rounded to just below it. So it is moved up by the first, and by up to the second for
+# its own rounding and for its corner's.
+_MARGIN, _MOST_SLACK = 1e-6, 1e-4
 
 tf.no_gradient("KerasGdlVoxelClusters")
 
@@ -26,18 +28,22 @@ def clusters(
         corner = None if origin is None else tf.constant(origin, tf.float64)
         given = map(kernels.optional, (corner, graph_ids))
         sides = tf.constant(size, tf.float64)
-        return ops.keras_gdl_voxel_clusters(positions, sides, *given)
-    positions = tf.stop_gradient(tf.cast(positions, tf.float64))
+        return ops.keras_gdl_voxel_clusters(positions, sides, *given, 1)
     if graph_ids is None:
         numbers = tf.zeros([size_of(positions)], tf.int64)
     else:
         numbers = tensors.as_graph_ids(graph_ids, size_of(positions))
+    rounding = Rounding.of(tf.stop_gradient(positions), numbers)
+    positions = tf.stop_gradient(tf.cast(positions, tf.float64))
+    sides = tf.constant(size, tf.float64)
+    slack = rounding.slack(positions, _MOST_SLACK * sides)
     if origin is None:
         count = segments.count_segments(numbers)
         corners = -tf.gather(segments.segment_max(-positions, numbers, count), numbers)
+        slack += rounding.slack(corners, _MOST_SLACK * sides)
     else:
         corners = tf.constant(origin, tf.float64)
-    places = (positions - corners) / tf.constant(size, tf.float64) + _MARGIN
+    places = (positions - corners + slack) / sides + _MARGIN
     places = tensors.require(
         tf.reduce_all(tf.abs(places) < MAX_COUNT),
         places,

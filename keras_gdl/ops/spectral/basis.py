@@ -32,6 +32,9 @@ class Basis(NamedTuple):
             mass = tensors.check_rows("mass", mass, count, "node")
         if graph_sizes is None:
             values = tensors.check_rows("values", values, modes, "mode")
+            if not isinstance(count, int) or count > blocks.LONG_PRODUCT:
+                # As a batch of one, whose long sums are accurate.
+                values, sizes = values[None], tf.reshape(tf.cast(count, tf.int64), [1])
         else:
             sizes = as_graph_sizes(graph_sizes, count)
             sizes = tensors.check_rows("values", values, size_of(sizes), "graph", sizes)

@@ -21,6 +21,9 @@ Product: TypeAlias = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
 _ROWS_FOR_LOOP = 200
 # A mean graph fills this many tiles, unless they would then have too few rows.
 _TILES_PER_GRAPH, _LEAST_ROWS = 4, 32
+# A stock product adds its terms in float32. So a graph beyond the first size takes the
+# tiles, whose results add up accurately, and those have at most the second.
+LONG_PRODUCT, _MOST_ROWS = 2**14, 256
 
 
 def project(
@@ -103,7 +106,8 @@ def _faster(loop: Product, tiles: Product, dtype: tf.DType) -> Product:
 
     def product(left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:
         return tf.cond(
-            size_of(left) > _ROWS_FOR_LOOP * size_of(sizes),
+            (size_of(left) > _ROWS_FOR_LOOP * size_of(sizes))
+            & tf.reduce_all(sizes <= LONG_PRODUCT),
             lambda: loop(left, right, sizes),
             lambda: tiles(left, right, sizes),
         )
@@ -157,6 +161,7 @@ class _Tiles(NamedTuple):
         total, count = (tf.cast(size_of(x), tf.int64) for x in (rows, sizes))
         mean = total // tf.maximum(count, 1) + 1
         height = tf.maximum(mean // _TILES_PER_GRAPH, tf.minimum(mean, _LEAST_ROWS))
+        height = tf.minimum(height, _MOST_ROWS)
         tiles, needed = total // height + count, (sizes + height - 1) // height
         shifts = (tf.cumsum(needed) - needed) * height - (tf.cumsum(sizes) - sizes)
         numbers = tf.range(total, dtype=tf.int64)

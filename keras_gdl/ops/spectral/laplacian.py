@@ -9,7 +9,6 @@ import tensorflow as tf
 from keras_gdl.graph.laplacian import laplacian_terms
 from keras_gdl.ops import tensors
 from keras_gdl.ops.backend import TENSORFLOW
-from keras_gdl.ops.spectral.signals import spoil_under_xla
 from keras_gdl.ops.tensors import Size
 
 
@@ -29,7 +28,6 @@ class WeightedGraph(NamedTuple):
             weights = tensors.as_floats(weights, dtype)
             with raising_value_errors():
                 weights = tensors.check_edge_weights(weights, tensors.size_of(edges))
-            weights = spoil_under_xla(weights, weights < 0)
         # Whatever indexes by the targets also reads the weights. So the targets can
         # stay as given, and in an ONNX file layers share their sorting.
         sources, weights = (

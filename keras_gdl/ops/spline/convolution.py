@@ -13,6 +13,7 @@ from keras_gdl.ops.spline.problem import Problem
 MAX_BASIS_SIZE = 2**31 - 1
 
 
+@tf.autograph.experimental.do_not_convert
 def spline_conv(
     nodes: Any,
     edges: Any,
@@ -120,6 +121,7 @@ def with_signals(x: tf.Tensor) -> tf.Tensor:
     return x if x.shape.rank == 3 else tf.expand_dims(x, 0)
 
 
+@tf.autograph.experimental.do_not_convert
 def spline_basis(
     pseudo: Any, kernel_size: KernelSize, degree: int = 1, closed: Closed = False
 ) -> tuple[tf.Tensor, tf.Tensor]:

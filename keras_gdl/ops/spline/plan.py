@@ -61,7 +61,9 @@ def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> Plan:
     if backward and users[key] == 1 and not is_constant:
         return Plan(_missing(), _missing())
     if (key, backward) not in plans:
-        plans[key, backward] = _make(problem, backward, for_gpu, is_constant)
+        # The op compares the inputs with the last ones, but can't read a GPU's.
+        remember = is_constant and (not for_gpu or pseudo[0].type == "Const")
+        plans[key, backward] = _make(problem, backward, for_gpu, remember)
     return plans[key, backward]
 
 

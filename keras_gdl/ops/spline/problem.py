@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from keras_gdl.ops import segments
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.tensors import Size, check_edges, check_rows, size_of
 
@@ -46,5 +47,5 @@ class Problem(NamedTuple):
         if self.root_kernel is not None:
             aggregated += tf.matmul(self.roots, self.root_kernel)
         if self.bias is not None:
-            aggregated += self.bias
+            aggregated += segments.for_each_row(self.bias, aggregated)
         return ACTIVATIONS[self.activation](aggregated)

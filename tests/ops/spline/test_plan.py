@@ -134,6 +134,24 @@ def test_a_fixed_graph_is_remembered_and_follows_learned_coordinates():
         pseudo.assign(1 - pseudo)
 
 
+def test_a_buffer_that_is_filled_anew_gets_a_new_plan():
+    memory = np.empty(PSEUDO.nbytes + 64, np.uint8)
+    start = -memory.ctypes.data % 64
+    buffer = (
+        memory[start : start + PSEUDO.nbytes].view(PSEUDO.dtype).reshape(PSEUDO.shape)
+    )
+    layer = built()
+
+    @tf.function(input_signature=[])
+    def forward():
+        pseudo = tf.numpy_function(lambda: buffer, [], PSEUDO.dtype)
+        return layer(X, tf.constant(EDGES), tf.ensure_shape(pseudo, PSEUDO.shape))
+
+    for values in (PSEUDO, 1 - PSEUDO, PSEUDO / 2):
+        buffer[:] = values
+        np.testing.assert_allclose(forward(), layer(X, EDGES, values), atol=1e-6)
+
+
 @pytest.mark.parametrize("remember", [False, True])
 def test_a_remembered_plan_is_the_same_memory(remember):
     @tf.function

@@ -245,3 +245,14 @@ def test_half_types_round_once(dtype, kernels):
         rounded = tf.cast(exact[name], dtype).numpy().astype(float)
         error = np.abs(half.astype(float) - exact[name]).max()
         assert error <= 2 * np.abs(rounded - exact[name]).max()
+
+
+def test_autograph_has_nothing_to_report(caplog, kernels):
+    def run(nodes, edges, pseudo):
+        y = gdl.ops.spline_conv(nodes, edges, pseudo, np.ones((3, 1, 1)), 3)
+        return layer(y, edges, pseudo), gdl.ops.spline_basis(pseudo, 3)
+
+    layer = gdl.layers.SplineConv(1, 2)
+    with caplog.at_level("WARNING", "tensorflow"):
+        tf.function(run)(tf.ones((2, 1)), tf.constant([[0, 1]]), tf.constant([0.5]))
+    assert "AutoGraph" not in caplog.text

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_gdl import internals
+from keras_gdl.internals import exporting, layers, losses, reading
 
 
 class Spy(keras.layers.Layer):
@@ -33,12 +33,12 @@ def test_layers_are_found_inside_plain_layers():
     outer, inner = keras.layers.Dense(1), keras.layers.Dense(1)
     outer.part = inner
     model = keras.Sequential([outer])
-    assert internals.layers_of(model) == [model, outer, inner]
+    assert layers.layers_of(model) == [model, outer, inner]
 
 
 @pytest.mark.parametrize("writer", ["Keras", "TensorFlow"])
 def test_a_saved_model_is_told_from_predict(writer, tmp_path):
-    model, seen = spied_on(internals.is_tracing_for_keras_export)
+    model, seen = spied_on(exporting.is_tracing_for_keras_export)
     assert seen == {False}
     seen.clear()
     if writer == "Keras":
@@ -52,58 +52,75 @@ def test_a_saved_model_is_told_from_predict(writer, tmp_path):
 
 @pytest.mark.parametrize("opset", [None, 18])
 def test_onnx_export_is_told_from_predict_with_its_opset(opset, tmp_path):
-    model, seen = spied_on(internals.onnx_conversion)
+    model, seen = spied_on(exporting.onnx_conversion)
     assert seen == {None}
     seen.clear()
     model.export(str(tmp_path / "m.onnx"), "onnx", verbose=False, opset_version=opset)
-    assert seen == {internals.OnnxConversion(opset)}
+    assert seen == {exporting.OnnxConversion(opset)}
 
 
-def test_a_dataset_learns_who_reads_it_and_why(monkeypatch):
+def one_weight():
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    return model
+
+
+def test_a_dataset_learns_who_reads_it_and_why():
     class Data(keras.utils.PyDataset):
         def on_epoch_begin(self):
-            readers.append(internals.reader())
+            reader = reading.reader()
+            readers.append((reader.model, reader.method, reader.stage, reader.batches))
 
         def __len__(self):
             return 1
 
         def __getitem__(self, index):
-            callers.add(internals.is_called_by_keras())
             return np.ones((2, 1)), np.zeros(2)
 
-    readers, callers = [], set()
-    # As if the class were one of the package's.
-    monkeypatch.setitem(globals(), "__name__", "keras_gdl.data")
+    readers = []
     with tf.distribute.OneDeviceStrategy("CPU:0").scope():
-        model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
-        model.compile("sgd", "mse")
-    model.fit(Data(), class_weight={0: 2.0}, verbose=0)
-    model.evaluate(Data(workers=2), verbose=0)
+        model = one_weight()
+    look = keras.callbacks.LambdaCallback(lambda *_: readers.append(reading.reader()))
+    model.fit(Data(), validation_data=Data(workers=2), callbacks=[look], verbose=0)
     model.predict(Data(), verbose=0)
     assert readers == [
-        (model, "build", None),
-        (model, "fit", {0: 2.0}),
-        (model, "build", None),
-        (model, "evaluate", None),
-        (model, "predict", None),
+        (model, "fit", "build", 1),
+        None,
+        (model, "fit", "epoch", 1),
+        (model, "evaluate", "build", 1),
+        (model, "evaluate", "epoch", 1),
+        (model, "predict", "epoch", 1),
     ]
-    assert callers == {True}
-    Data()[0]
-    assert callers == {True, False} and internals.reader() is None
+
+
+def test_a_layer_learns_its_step_and_what_the_enclosing_calls_were_given():
+    def look():
+        step, call = layers.enclosing_step(), reading.running_call()
+        given = layers.enclosing_inputs()[0]
+        return step and step[0].name, call and len(call.arrays), str(given.dtype)
+
+    model, seen = spied_on(look)
+    assert {(None, None, "float64"), (model.name, 1, str(tf.float32))} <= seen
+
+
+def test_a_compiled_models_losses_can_be_taken_over():
+    model, tracker = one_weight(), keras.metrics.Mean(name="loss")
+    losses.take_over_losses(model, tracker, lambda output, *_: 7 * output.weight)
+    assert model.evaluate(np.ones(1), np.ones(1), verbose=0) == 7
+    assert losses.loss_tracker(model) is tracker
 
 
 def test_the_mask_of_ignored_labels_is_found():
     loss = keras.losses.SparseCategoricalCrossentropy(ignore_class=1)
-    losses = loss.call(tf.constant([0, 1]), tf.ones((2, 2)))
-    assert internals.mask_of(losses).numpy().tolist() == [True, False]
+    values = loss.call(tf.constant([0, 1]), tf.ones((2, 2)))
+    assert layers.mask_of(values).numpy().tolist() == [True, False]
 
 
 def test_a_callback_chooses_the_first_epoch():
-    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
-    model.compile("sgd", "mse")
+    model = one_weight()
     for first, epochs in [(2, [2]), (None, [0, 1, 2])]:
         callback = keras.callbacks.LambdaCallback(
-            on_train_begin=lambda _, first=first: internals.start_fit_at(model, first)
+            on_train_begin=lambda _, first=first: reading.start_fit_at(model, first)
         )
         run = model.fit(
             np.ones(1), np.ones(1), epochs=3, callbacks=[callback], verbose=0
