@@ -134,7 +134,7 @@ class Signature:
         """Positions that need float64 keep it. Geometry layers get them whole."""
         if spec.dtype != tf.float32 or value.dtype != np.float64 or value.ndim != 2:
             return spec
-        is_wide = self._is_from_dataset or are_distorted([(value, None)])[0]
+        is_wide = self._is_from_dataset or are_distorted(value)[0]
         return tf.TensorSpec(spec.shape, tf.float64, spec.name) if is_wide else spec
 
 

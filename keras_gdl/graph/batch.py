@@ -1,5 +1,6 @@
 """Joins graphs into one batch: their disjoint union, as a dict of arrays."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,7 @@ Layout = dict[Key, Column]
 
 _EDGES, _FACES = ("edge", "edges"), ("face", "faces")
 _POSITIONS = ("node", "positions")
+_ROWS_AT_ONCE = 2**16
 _OPTIONAL = _POSITIONS, ("edge", "edge_weights"), ("edge", "pseudo")
 
 
@@ -60,22 +62,19 @@ def layout_of(graphs: Mapping[int, Graph], faces: bool = False) -> Layout:
 
 def hardest_to_hold(graphs: Mapping[int, Graph]) -> set[int]:
     """The few of these graphs that show whether an array needs float64."""
-    numbers, chosen = list(graphs), set()
-    placed = [n for n in numbers if graphs[n].positions is not None]
-    geometry = [(graphs[n].positions, graphs[n].edges) for n in placed]
-    chosen |= {placed[n] for n in np.flatnonzero(precision.are_far(geometry))[:1]}
-    seen: dict[Key, int] = {}
+    placed = {n: graph for n, graph in graphs.items() if graph.positions is not None}
+    positions = [graph.positions for graph in placed.values()]
+    far = _first_far(positions, [graph.edges for graph in placed.values()])
+    found = {} if far is None else {_POSITIONS: list(placed)[far]}
     for number, graph in graphs.items():
         for key, rows in arrays_of(graph).items():
-            if rows.dtype != np.float64 or key == _POSITIONS or not rows.size:
+            is_wide = rows.dtype == np.float64 and rows.size and key != _POSITIONS
+            if not (is_wide and precision.has_large_values(rows[0])):
                 continue
-            if not precision.has_large_values(rows[0]):
-                continue
-            if key[0] == "graph" or (
-                key not in seen and precision.is_flattened(rows)
-            ):  # Only several graphs have differences.
-                seen[key] = number
-    return chosen | set(seen.values())
+            # A graph's own value differs only from others', so the last one is taken.
+            if key[0] == "graph" or (key not in found and precision.is_flattened(rows)):
+                found[key] = number
+    return set(found.values())
 
 
 def join_graphs(
@@ -115,8 +114,15 @@ def join_arrays(
             counts = [array.size for array in arrays]
             rows += np.repeat(np.cumsum(sizes) - sizes, counts).reshape(rows.shape)
         is_rounded = exact.dtype == np.float64 and rows.dtype == np.float32
-        if is_rounded and (key == _POSITIONS or precision.has_large_values(exact)):
-            _check_rounding(key, by_key, numbers)
+        if is_rounded and key == _POSITIONS:
+            counts = [len(edges) for edges in by_key[_EDGES]]
+            _refuse_lost(
+                name,
+                precision.are_distorted(exact, sizes, batch["edges"], counts),
+                numbers,
+            )
+        elif is_rounded and precision.has_large_values(exact):
+            _refuse_lost(name, [*map(precision.is_flattened, arrays)], numbers)
     batch["graph_ids"] = np.repeat(np.arange(len(sizes), dtype=np.int64), sizes)
     batch["graph_sizes"] = sizes
     return batch
@@ -153,24 +159,42 @@ def _complete(
             )
 
 
+def _first_far(positions: Sequence[Any], edges: Sequence[np.ndarray]) -> int | None:
+    """Small graphs are measured many at a time, and a large one without a copy."""
+    wide = [n for n, points in enumerate(positions) if points.itemsize > 4]
+    rows = np.cumsum([len(positions[n]) + len(edges[n]) for n in wide], dtype=int)
+    keys = [
+        (r // _ROWS_AT_ONCE, positions[n].shape[1])
+        for r, n in zip(rows, wide, strict=True)
+    ]
+    for _, group in itertools.groupby(zip(keys, wide, strict=True), lambda x: x[0]):
+        first, *others = (number for _, number in group)
+        for part in filter(None, [[first], others]):
+            sizes, counts = ([len(x[n]) for n in part] for x in (positions, edges))
+            points, links = positions[first], edges[first]
+            if part is others:
+                points, links = (
+                    np.concatenate([x[n] for n in part]) for x in (positions, edges)
+                )
+                links += np.repeat(np.cumsum(sizes) - sizes, counts)[:, None]
+            if (are_far := precision.are_far(points, sizes, links, counts)).any():
+                return part[are_far.argmax()]
+    return None
+
+
 def _needs_float64(key: Key, arrays: Sequence[np.ndarray], edges: Any) -> bool:
     if key == _POSITIONS:
-        return bool(precision.are_far([*zip(arrays, edges, strict=True)]).any())
+        return _first_far(arrays, edges) is not None
     if key[0] == "graph" and len({array.shape for array in arrays}) == 1:
         arrays = [np.concatenate(arrays)]
     return any(map(precision.is_flattened, arrays))
 
 
-def _check_rounding(key: Key, by_key: Mapping[Key, Any], numbers: Any) -> None:
-    """For a graph that its dataset hasn't seen when it chose float32."""
-    if key == _POSITIONS:
-        geometry = [*zip(by_key[key], by_key[_EDGES], strict=True)]
-        are_lost = list(precision.are_distorted(geometry))
-    else:
-        are_lost = [precision.is_flattened(array) for array in by_key[key]]
-    if any(are_lost):
+def _refuse_lost(name: str, are_lost: Any, numbers: Sequence[int]) -> None:
+    """For a graph that its dataset hadn't seen when it chose float32."""
+    if np.any(are_lost):
         raise ValueError(
-            f"float32, which the first graphs gave `{key[1]}`, can't hold the "
-            f"differences within that of graph {numbers[are_lost.index(True)]}. Put "
+            f"float32, which the first graphs gave `{name}`, can't hold the "
+            f"differences within that of graph {numbers[np.argmax(are_lost)]}. Put "
             "such a graph first, or subtract a common origin."
         )

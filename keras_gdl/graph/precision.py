@@ -4,8 +4,7 @@ It keeps seven digits, so at a map coordinate of 5,400,000 it has steps of 0.5. 
 model reads are differences, so the rounding is measured against those.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,19 +19,36 @@ _LARGE = 2.0**16
 _PROBES, _MOST_ROWS = 16, 2**16
 _LIMITS = np.finfo(np.float32)
 
-Geometry = tuple[Any, np.ndarray | None]  # Positions, and edges if any.
+
+class _Measures(NamedTuple):
+    """For each graph. They are medians, so a stray point at the origin changes none."""
+
+    size: np.ndarray  # The distance from the origin,
+    near: np.ndarray  # and that up to which it would count as near.
+    error: np.ndarray  # Of float32.
+    spacing: np.ndarray  # Between neighbours.
+
+    def are_lost(self, error: np.ndarray) -> np.ndarray:
+        is_beyond = (self.size > _LIMITS.max) | (
+            self.spacing < _LIMITS.tiny / _LIMITS.eps
+        )
+        return is_beyond | (error > _TOLERATED_LOSS * self.spacing)
 
 
-def are_far(graphs: Sequence[Geometry]) -> np.ndarray:
-    """For each graph, whether float64 serves its positions better."""
-    size, _, near, spacing = _measured(graphs)
-    return (size > near) | _is_lost(size * _LIMITS.eps / 2, spacing, size)
+def are_far(positions: np.ndarray, *batch: Any) -> np.ndarray:
+    """For each graph, whether float64 serves its positions better.
+
+    `batch` is the graphs' sizes, their joined edges, and their numbers of edges.
+    Without it, the positions are one cloud.
+    """
+    found = _measured(positions, *batch)
+    return (found.size > found.near) | found.are_lost(found.size * _LIMITS.eps / 2)
 
 
-def are_distorted(graphs: Sequence[Geometry]) -> np.ndarray:
-    """For each graph, whether float32 would move its points against each other."""
-    size, error, _, spacing = _measured(graphs)
-    return _is_lost(error, spacing, size)
+def are_distorted(positions: np.ndarray, *batch: Any) -> np.ndarray:
+    """Likewise, whether float32 would move a graph's points against each other."""
+    found = _measured(positions, *batch)
+    return found.are_lost(found.error)
 
 
 def is_flattened(rows: np.ndarray) -> bool:
@@ -52,30 +68,13 @@ def has_large_values(values: np.ndarray) -> bool:
     return not -_LARGE < values.min(initial=0) <= values.max(initial=0) < _LARGE
 
 
-def _is_lost(error: np.ndarray, spacing: np.ndarray, size: np.ndarray) -> np.ndarray:
-    is_beyond = (size > _LIMITS.max) | (spacing < _LIMITS.tiny / _LIMITS.eps)
-    return is_beyond | (error > _TOLERATED_LOSS * spacing)
+def _measured(positions: np.ndarray, *batch: Any) -> _Measures:
+    sizes, edges, edge_counts = batch or ([len(positions)], np.empty((0, 2), int), [0])
 
-
-def _measured(graphs: Sequence[Geometry]) -> np.ndarray:
-    """For each graph: the probes' distance from the origin, float32's error in them,
-    the distance up to which they would count as near, and that between neighbours.
-
-    These are medians, so a stray point at the origin changes nothing.
-    """
-    result = np.tile([[0], [0], [np.inf], [np.inf]], len(graphs))
-    chosen = [n for n, (p, _) in enumerate(graphs) if p.itemsize > 4 and p.size]
-    for axes in {graphs[n][0].shape[1] for n in chosen}:
-        alike = [n for n in chosen if graphs[n][0].shape[1] == axes]
-        for start in range(0, len(alike), 1024):
-            part = alike[start : start + 1024]
-            result[:, part] = _measured_together([graphs[n] for n in part])
-    return result
-
-
-def _measured_together(graphs: Sequence[Geometry]) -> list[np.ndarray]:
-    def probes(rows: np.ndarray) -> np.ndarray:
-        return rows[np.arange(_PROBES) * len(rows) // _PROBES]
+    def probes(counts: Any) -> np.ndarray:
+        """`[G, _PROBES]` rows, spread over each graph's."""
+        counts = np.reshape(counts, (-1, 1))
+        return np.cumsum(counts, 0) - counts + np.arange(_PROBES) * counts // _PROBES
 
     def median(values: np.ndarray) -> np.ndarray:
         return np.sort(values, axis=1)[:, _PROBES // 2]
@@ -84,19 +83,26 @@ def _measured_together(graphs: Sequence[Geometry]) -> list[np.ndarray]:
         lengths = np.abs(a - b).max(axis=0)
         return np.where(lengths > 0, lengths, np.inf)
 
-    no_edges = np.zeros((1, 2), np.int64)
-    # The axes come first, and then the graphs.
-    points = np.stack([probes(p).T for p, _ in graphs], axis=1)
-    links = [p[probes(no_edges if e is None or not len(e) else e)] for p, e in graphs]
-    ends = np.stack(links).transpose(2, 3, 0, 1)
+    def columns(rows: np.ndarray) -> np.ndarray:
+        """The axes come first."""
+        found = positions.take(rows, axis=0, mode="clip")
+        return np.ascontiguousarray(np.moveaxis(found, -1, 0))
+
+    if positions.itemsize <= 4 or not positions.size:
+        return _Measures(*np.tile([[0], [np.inf], [0], [np.inf]], len(sizes)))
+    sizes = np.asarray(sizes)
+    points = columns(probes(sizes)) * (sizes > 0)[:, None]
     with np.errstate(over="ignore"):
         error = median(np.abs(points - points.astype(np.float32)).max(axis=0))
     apart = median(distances(points[..., None], points[:, :, None]).min(axis=2))
     # As on a surface, all points lie closer together than a few by the root.
-    counts = np.array([max(len(p), _PROBES) for p, _ in graphs])
-    spacing = np.minimum(apart * np.sqrt(_PROBES / counts), median(distances(*ends)))
+    spacing = apart * np.sqrt(_PROBES / np.maximum(sizes, _PROBES))
+    if len(edges):
+        ends = edges.take(probes(edge_counts), axis=0, mode="clip")
+        lengths = median(distances(columns(ends[..., 0]), columns(ends[..., 1])))
+        spacing = np.where(edge_counts, np.minimum(spacing, lengths), spacing)
     # A handful of points may lie close together by chance.
-    diameters = np.where(counts > _PROBES, np.ptp(points, axis=2).max(axis=0), 0)
+    diameters = np.ptp(points, axis=2).max(axis=0) * (sizes > _PROBES)
     near = _FAR_FOR_DIAMETER * np.where(diameters > 0, diameters, np.inf)
     near = np.minimum(near, _FAR_FOR_DISTANCE * apart)
-    return [median(np.abs(points).max(axis=0)), error, near, spacing]
+    return _Measures(median(np.abs(points).max(axis=0)), near, error, spacing)

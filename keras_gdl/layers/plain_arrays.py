@@ -44,7 +44,7 @@ def _check(model: keras.Model) -> None:
     matrices = [x for x in call.arrays if isinstance(x, np.ndarray) and x.ndim == 2]
     matrices = [x for x in matrices if x.dtype == "float64"]
     is_narrowed = keras.config.floatx() != "float64"
-    if is_narrowed and are_distorted([(x, None) for x in matrices]).any():
+    if is_narrowed and any(are_distorted(x)[0] for x in matrices):
         raise ValueError(
             f"`{call.method}` would round these arrays to float32, which can't hold "
             f"their differences. {cure}"

@@ -90,7 +90,7 @@ def _is_rounding_of(x: tf.Tensor, given: Any) -> bool:
         return False
     given = np.asarray(given)
     # Near the origin a float32 model gives the bits that its exported file gives.
-    if x.dtype == tf.float32 and not are_far([(given, None)])[0]:
+    if x.dtype == tf.float32 and not are_far(given)[0]:
         return False
     return bool(tf.reduce_all(tf.cast(given, x.dtype) == x))
 
