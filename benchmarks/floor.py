@@ -14,8 +14,8 @@ import tensorflow as tf
 from benchmarks.commits import ROOT
 from benchmarks.contenders import spline_of
 from benchmarks.workloads import STACK_DEPTH, Workload
-from keras_gdl.native import toolchain
 from keras_gdl.ops.spline import basis
+from keras_gdl.runtime import toolchain
 
 # Of one call of `multiply_adds`: long enough that starting its threads doesn't count.
 OPERATIONS = 10**10

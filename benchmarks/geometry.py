@@ -16,7 +16,7 @@ from scipy.spatial import KDTree
 
 import keras_gdl as gdl
 from benchmarks import measure
-from keras_gdl.native import library
+from keras_gdl.runtime import library
 
 GUIDE = Path(__file__).parents[1] / "docs" / "guides" / "point-clouds.md"
 THREADS = len(os.sched_getaffinity(0))

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchmarks import measure, workloads
 from benchmarks.commits import ROOT
 from benchmarks.gpu.problem_files import write_problem
-from keras_gdl.native import library, recipes, toolchain
+from keras_gdl.runtime import library, recipes, toolchain
 
 CORES = 32
 CASES = {

@@ -14,9 +14,9 @@ from keras_gdl.export.saved_model import export_saved_model
 from keras_gdl.graph.coarsen import coarsen
 from keras_gdl.graph.covariance import covariance_graph
 from keras_gdl.graph.graph import Graph
-from keras_gdl.graph.spectrum import Spectrum, spectrum
-from keras_gdl.graph.surface_spectrum import surface_spectrum
 from keras_gdl.ops.spline.kernel_design import suggest_kernel_size
+from keras_gdl.spectra.spectrum import Spectrum, spectrum
+from keras_gdl.spectra.surface_spectrum import surface_spectrum
 from keras_gdl.version import VERSION
 
 __version__ = VERSION

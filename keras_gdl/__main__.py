@@ -7,25 +7,25 @@ import keras
 import tensorflow as tf
 
 import keras_gdl
-from keras_gdl.native import cache, cuda_toolchain, library, recipes, toolchain
-from keras_gdl.ops.spline import dispatch, gpu
+from keras_gdl.ops.spline import gpu
+from keras_gdl.runtime import cache, cuda_toolchain, library, paths, recipes, toolchain
 
 
 def info() -> None:
     print(f"keras-gdl {keras_gdl.__version__}")
     print(f"TensorFlow {tf.__version__}, Keras {keras.__version__}")
-    print(f"KERAS_GDL_KERNELS: {dispatch.mode()}")
+    print(f"KERAS_GDL_KERNELS: {paths.mode()}")
     print(f"Cache: {cache.folder()}")
-    print(f"GPUs: {', '.join(gpu.devices()) or 'none that TensorFlow can use'}")
-    devices = "CPU and GPU" if gpu.devices() else "CPU"
-    if dispatch.mode() == "portable":
+    print(f"GPUs: {', '.join(paths.gpus()) or 'none that TensorFlow can use'}")
+    devices = "CPU and GPU" if paths.gpus() else "CPU"
+    if paths.mode() == "portable":
         print(f"{devices}: portable, as KERAS_GDL_KERNELS asks")
-    elif cause := dispatch.obstacle() or gpu.obstacle():
-        outcome = "portable" if dispatch.mode() == "auto" else "fails"
+    elif cause := paths.obstacle() or gpu.obstacle():
+        outcome = "portable" if paths.mode() == "auto" else "fails"
         print(f"{devices}: {outcome}. {cause}")
     else:
         print(f"CPU: native, {library.build(recipes.tensorflow_cpu())}")
-        if gpu.devices():
+        if paths.gpus():
             print(
                 f"GPU: native, self-checked, {library.build(cuda_toolchain.recipe())}"
             )

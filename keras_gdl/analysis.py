@@ -10,7 +10,12 @@ from keras_gdl.arguments import check_integer
 from keras_gdl.graph import arrays
 from keras_gdl.graph.graph import Graph, check_graph
 from keras_gdl.graph.laplacian import similarities
-from keras_gdl.graph.spectrum import Spectrum, SurfaceSpectrum, check_spectrum, spectrum
+from keras_gdl.spectra.spectrum import (
+    Spectrum,
+    SurfaceSpectrum,
+    check_spectrum,
+    spectrum,
+)
 
 __all__ = ["ImpulseResponse", "commute_times", "impulse_response", "mode_energy"]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import floor
 from benchmarks.gpu import program, release
 from benchmarks.gpu.stacks import REDUCED, Stack
-from keras_gdl.native import library, recipes, sources, toolchain
+from keras_gdl.runtime import library, recipes, sources, toolchain
 
 HEADER = """\
 | Stack | Multiply-adds over the floor's | Requested, MB | 0.1.0 | Fetched, MB | 0.1.0 \

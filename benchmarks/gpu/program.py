@@ -75,4 +75,4 @@ def run(*command: object) -> dict[str, float]:
 
 def _sources() -> SimpleNamespace:
     # Importing it as a part of keras_gdl would import TensorFlow.
-    return SimpleNamespace(**runpy.run_path(f"{ROOT}/keras_gdl/native/sources.py"))
+    return SimpleNamespace(**runpy.run_path(f"{ROOT}/keras_gdl/runtime/sources.py"))

@@ -25,7 +25,7 @@ import keras_gdl as gdl
 from benchmarks import measure
 from benchmarks.commits import FIRST_RELEASE, ROOT, Commit
 from benchmarks.serving.models import CASES, Case, build, write_flat
-from keras_gdl.native import library
+from keras_gdl.runtime import library
 
 PAGE = ROOT / "docs" / "deployment.md"
 

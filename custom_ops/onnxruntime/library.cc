@@ -6,9 +6,7 @@
 
 #include <deque>
 
-#include "custom_ops/cpu/graph/inputs.h"
-#include "custom_ops/cpu/graph/operations.h"
-#include "custom_ops/cpu/graph/searches.h"
+#include "custom_ops/cpu/operation.h"
 #include "custom_ops/onnxruntime/spline_conv.h"
 
 namespace keras_gdl::ort {
@@ -31,52 +29,37 @@ graph::Kernel refuse_cuda(const Setup&) {
       "--onnxruntime --cuda`, or none, or ask for the CPUExecutionProvider alone.");
 }
 
-// A feed's `num_nodes` must not size arrays that no input matches.
-graph::Kernel bounded_graclus(const Setup& setup) {
-  return [kernel = graph::graclus_clusters(setup)](graph::Call& call) {
-    const int64_t nodes = graph::read_num_nodes(call, "num_nodes");
-    const Array edges = call.input("edges");
-    edges.require_shape("[num_edges, 2]", {-1, 2});
-    graph::require(
-        call.find("graph_ids") || nodes <= 2 * edges.shape[0] + graph::kMaxUnused,
-        "Without `graph_ids`, at most {} nodes may lack an edge. Received: `num_nodes` "
-        "= {} for {} edges.",
-        graph::kMaxUnused, nodes, edges.shape[0]);
-    kernel(call);
-  };
-}
-
 constexpr Type f32 = Type::kFloat32, f64 = Type::kFloat64, i64 = Type::kInt64;
-constexpr bool optional = true, on_host = true;
-constexpr Input edges{"edges", i64}, clusters{"clusters", i64};
-constexpr Input ids{"graph_ids", i64, optional}, sizes{"graph_sizes", i64};
 
-// Those that take positions, which are float64 where they lie far from the origin.
-void add_geometry(std::vector<Function>& functions, Type type, bool has_cuda) {
-  const Input positions{"positions", type}, x{"x", type};
-  const std::vector<Input> search{
-      positions, ids, {"targets", type, optional}, {"target_ids", i64, optional}};
-  const auto add = [&](std::string name, auto make, Signature signature) {
-    functions.push_back({name + (type == f64 ? "F64" : ""), make, signature});
+// For floats of this type. There is no twin for float64 of an operation without floats.
+std::optional<Function> function_of(const graph::Operation& operation, Type floats) {
+  bool has_floats = false;
+  const auto type_of = [&](const graph::Port& port) {
+    has_floats |= port.element == graph::kFloat;
+    return port.element == graph::kInt64     ? i64
+           : port.element == graph::kFloat64 ? f64
+           : port.element == graph::kFloat   ? floats
+                                             : f32;
   };
-  // In standard operators a search takes quadratic time, even on a GPU.
-  add("NearestEdges", graph::nearest_edges, {search, {i64}});
-  add("NearestSources", graph::nearest_sources, {search, {i64}});
-  add("FarthestPointClusters", graph::farthest_point_clusters,
-      {{positions, ids}, {i64}});
-  // The bodies of the others keep a GPU's data there.
-  if (has_cuda) return;
-  add("EdgeCoordinates", graph::edge_coordinates, {{positions, edges, ids}, {f32}});
-  add("VoxelClusters", graph::voxel_clusters,
-      {{positions, {"size", f64}, {"origin", f64, optional}, ids}, {i64}});
-  add("ClusterPooling", graph::pool_clusters, {{x, clusters}, {type}});
-  add("GraphPooling", graph::pool_graphs, {{x, sizes}, {type}});
+  Signature signature;
+  for (const graph::Port& input : operation.inputs) {
+    signature.inputs.push_back(
+        {input.name, type_of(input), input.presence == graph::kOptional});
+  }
+  for (const graph::Port& result : operation.results) {
+    if (result.presence == graph::kForGradient) break;
+    signature.outputs.push_back(type_of(result));
+  }
+  if (floats == f64 && !has_floats) return std::nullopt;
+  return Function{operation.name + (floats == f64 ? "F64" : ""), operation.make,
+                  signature};
 }
 
 std::vector<Function> list_functions() {
-  const Input x{"x", f32}, weights{"edge_weights", f32, optional};
-  const Input pseudo{"pseudo", f32}, targets{"num_targets", i64, !optional, on_host};
+  constexpr bool optional = true, on_host = true;
+  const Input edges{"edges", i64}, pseudo{"pseudo", f32};
   const Input sources{"num_sources", i64, !optional, on_host};
+  const Input targets{"num_targets", i64, !optional, on_host};
   // All but the first two of a plan's tensors serve only the functions' bodies.
   const std::vector<Type> plan{i64, i64, i64, i64, i64, i64, i64, i64, f32, f32};
   std::vector<Input> convolution{{"nodes", f32},
@@ -99,22 +82,14 @@ std::vector<Function> list_functions() {
       {"SplinePlan", cuda ? cuda->plan : refuse_cuda, planning, on_gpu},
       {"SplineConv", spline_conv, {convolution, {f32}}},
       {"SplineConv", cuda ? cuda->conv : refuse_cuda, {convolution, {f32}}, on_gpu}};
-  for (const Type type : {f32, f64}) add_geometry(functions, type, cuda.has_value());
-  if (cuda) return functions;
-  const std::vector<Function> others{
-      {"GraclusClusters",
-       bounded_graclus,
-       {{{"num_nodes", i64}, edges, weights, ids}, {i64}}},
-      {"CoarseEdges", graph::coarse_edges, {{clusters, edges, weights}, {i64, f32}}},
-      {"CoarseGraphIds",
-       graph::coarse_graph_ids,
-       {{clusters, {"graph_ids", i64}}, {i64}}},
-      {"CoarseGraphSizes", graph::coarse_graph_sizes, {{clusters, sizes}, {i64}}},
-      {"Propagate",
-       graph::propagate,
-       {{x, {"sources", i64}, {"targets", i64}, {"weights", f32}}, {f32}}},
-  };
-  functions.insert(functions.end(), others.begin(), others.end());
+  for (const graph::Operation* operation : graph::operations()) {
+    const graph::Serving serving = operation->serving;
+    if (serving == graph::kNever || (cuda && serving == graph::kWithoutGpu)) continue;
+    for (const Type floats : {f32, f64}) {
+      if (auto function = function_of(*operation, floats))
+        functions.push_back(*function);
+    }
+  }
   return functions;
 }
 

@@ -3,7 +3,7 @@
 #ifndef KERAS_GDL_ONNXRUNTIME_NODE_H_
 #define KERAS_GDL_ONNXRUNTIME_NODE_H_
 
-#include "custom_ops/cpu/graph/call.h"
+#include "custom_ops/cpu/call.h"
 #include "custom_ops/onnxruntime/c_api.h"
 
 namespace keras_gdl::ort {
@@ -59,6 +59,7 @@ class Run final : public graph::Call {
 
   std::optional<Array> find(const char* name) const override;
   const cpu::Threads& threads() const override { return threads_; }
+  bool is_served() const override { return true; }
   int outputs() const override;
   Type output_type(int index) const override { return signature_.outputs.at(index); }
   Context context() const { return context_; }

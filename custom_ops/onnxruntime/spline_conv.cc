@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "custom_ops/cpu/graph/inputs.h"
+#include "custom_ops/cpu/inputs.h"
 #include "custom_ops/cpu/spline_conv.h"
 #include "custom_ops/validation.h"
 

@@ -12,7 +12,6 @@ from onnx_ir.passes import common as passes
 from tf2onnx import optimizer, tf_loader, tfonnx
 
 from keras_gdl.export import repairs
-from keras_gdl.export.forms.primitives import OnnxNode
 from keras_gdl.ops import placeholders
 from keras_gdl.ops.tracing import OPSET
 
@@ -54,7 +53,7 @@ def convert(function: tf.types.experimental.ConcreteFunction) -> ir.Model:
     _store_captures(model.graph, function.graph)
     _unname_axes(model)
     for node in model.graph.all_nodes():
-        if isinstance(meaning := meaning_of(node), OnnxNode):
+        if isinstance(meaning := meaning_of(node), placeholders.OnnxNode):
             node.op_type = meaning.op_type
             node.attributes.clear()
             for attribute in ir.convenience.convert_attributes(meaning.attributes):

@@ -26,11 +26,12 @@ def _expand(graph: Any, node: Any, **_: Any) -> None:
     from tf2onnx.graph import GraphUtil
 
     from keras_gdl.export import repairs
+    from keras_gdl.internals.tf2onnx import inside_another_conversion
 
     # The layers around a graph layer get the repairs too.
     repairs.rewrite_the_rest(graph)
     # Another thread is outside the graph and the session that tf2onnx has entered.
-    with repairs.inside_another_conversion(), ThreadPoolExecutor(1) as outside:
+    with inside_another_conversion(), ThreadPoolExecutor(1) as outside:
         proto = outside.submit(_lowered, call).result()
     body = onnx.compose.add_prefix_graph(proto.graph, f"{node.name}/")
     for tensor in body.initializer:

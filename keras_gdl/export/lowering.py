@@ -14,20 +14,13 @@ from onnx_ir.passes import common as passes
 
 from keras_gdl.export import functions
 from keras_gdl.export.conversion import convert, meaning_of, tidy
-from keras_gdl.export.forms.spline import convolution, plan
-from keras_gdl.export.forms.table import in_onnx_form
 from keras_gdl.ops import placeholders, tracing
-from keras_gdl.ops.geometry import coordinates
+from keras_gdl.ops.operation import OPERATIONS
 from keras_gdl.ops.placeholders import Call
-from keras_gdl.ops.pooling.coarse_graph import coarse_edges
-from keras_gdl.ops.spline import dispatch
+from keras_gdl.ops.spline import dispatch, onnx_convolution, onnx_plan
 
 # For the functions that no library knows, until they are inlined.
 _PASSING = "keras_gdl.passing"
-_COORDINATES = (
-    inspect.unwrap(coordinates.edge_coordinates),
-    inspect.unwrap(coordinates.degree),
-)
 
 
 def lower(model: ir.Model, native: bool) -> None:
@@ -43,7 +36,7 @@ def lower(model: ir.Model, native: bool) -> None:
             geometry = problem.edges, problem.pseudo, problem.spline
             convolutions[node.graph, *geometry, problem.aggregation].insert(0, node)
         elif _is_fixed(call, node):
-            _replace(node, [_evaluate(call, node)])
+            _replace(node, _evaluate(call, node))
         else:
             _replace(node, writer.call(*_needed_part(call, node), before=node))
     for nodes in convolutions.values():
@@ -55,44 +48,52 @@ def lower(model: ir.Model, native: bool) -> None:
     passes.NameFixPass()(model)
 
 
-def _evaluate(call: Call, node: ir.Node) -> ir.Value:
-    """A fixed graph's coordinates as a constant, which the library plans only once."""
-    inputs: Sequence[Any] = node.inputs
-    arrays = [tf.constant(value.const_value.numpy()) for value in inputs]
-    result = call.function(*call.arguments_with(arrays)).numpy()
-    node.prepend(constant := ir.node("Constant", [], {"value": ir.tensor(result)}))
-    return constant.outputs[0]
-
-
 def _is_fixed(call: Call, node: ir.Node) -> bool:
-    return call.function in _COORDINATES and all(
+    return call.function in OPERATIONS and all(
         x and x.is_initializer() for x in node.inputs
     )
 
 
+def _evaluate(call: Call, node: ir.Node) -> list[ir.Value]:
+    """A fixed graph's coordinates become constants, which the library plans once."""
+    inputs: Sequence[Any] = node.inputs
+    arrays = [tf.constant(value.const_value.numpy()) for value in inputs]
+    results = OPERATIONS[call.function](*call.arguments_with(arrays))
+    constants = [
+        ir.node("Constant", [], {"value": ir.tensor(result.numpy())})
+        for result in tf.nest.flatten(results)
+    ]
+    node.prepend(constants)
+    return [constant.outputs[0] for constant in constants]
+
+
 def _needed_part(call: Call, node: ir.Node) -> tuple[Call, Sequence[Any]]:
-    """Weights that are only coarsened must not become an input of the file."""
-    last = node.outputs[-1]
-    is_used = last.uses() or last.is_graph_output()
-    if is_used or call.function is not inspect.unwrap(coarse_edges):
+    """What only an unused result needs must not become an input of the file."""
+    if (operation := OPERATIONS.get(call.function)) is None:
         return call, node.inputs
-    return Call(call.function, (*call.arguments[:2], None)), node.inputs[:2]
+    given = operation.named(*call.arguments_with(node.inputs))
+    specs = operation.named(*call.arguments)
+    for name, place in operation.only_for.items():
+        if not (node.outputs[place].uses() or node.outputs[place].is_graph_output()):
+            given[name] = specs[name] = None
+    inputs = [x for x in given.values() if isinstance(x, ir.Value)]
+    return Call(call.function, tuple(specs.values())), inputs
 
 
 def _lower_convolutions(nodes: list[ir.Node], writer: "_Writer") -> None:
     """Layers on one geometry: one plan, and then a convolution for each."""
     calls = [meaning_of(node) for node in nodes]
-    forms = frozenset(convolution.choose_form(*call.arguments) for call in calls)
+    forms = frozenset(onnx_convolution.choose_form(*call.arguments) for call in calls)
     [specs], [first] = calls[0].arguments, calls[0].arguments_with(nodes[0].inputs)
     count, sources = tf.TensorSpec([], tf.int64), Call(_count_sources, (specs.nodes,))
     inputs = [first.edges, first.pseudo, *writer.call(sources, [first.nodes], nodes[0])]
     if isinstance(first.num_targets, ir.Value):
         inputs.append(first.num_targets)
     geometry = specs.edges, specs.pseudo, (count, specs.num_targets), specs.spline
-    planning = Call(plan.make, (*geometry, specs.aggregation, forms))
+    planning = Call(onnx_plan.make, (*geometry, specs.aggregation, forms))
     made = writer.call(planning, inputs, before=nodes[0])
     for node, call in zip(nodes, calls, strict=True):
-        call = Call(convolution.convolve, (*call.arguments, _body(planning)[1]))
+        call = Call(onnx_convolution.convolve, (*call.arguments, _body(planning)[1]))
         _replace(node, writer.call(call, [*node.inputs, *made], before=node))
 
 
@@ -146,15 +147,8 @@ class _Writer:
 
     def _describe(self, call: Call, inputs: Sequence[Any]) -> tuple[str, Any]:
         """The domain and the `functions.Node` for a call with these inputs."""
-        if self._native and call.function in functions.NODES:
-            node = functions.NODES[call.function](*call.arguments_with(inputs))
-            results = [x.dtype for x in filter(None, tf.nest.flatten(_body(call)[1]))]
-            if tf.float64 not in [*(spec.dtype for spec in call.specs), *results]:
-                return functions.DOMAIN, node
-            # Coordinates are float32, whatever their positions are.
-            is_fit = node.name != "EdgeCoordinates" or results == [tf.float32]
-            if node.name in functions.WIDE and is_fit:
-                return functions.DOMAIN, node._replace(name=f"{node.name}F64")
+        if self._native and (node := functions.node_of(call, inputs)):
+            return functions.DOMAIN, node
         return _PASSING, functions.Node(call.function.__name__, list(inputs), {})
 
     def _define(self, call: Call) -> ir.Function:
@@ -194,8 +188,8 @@ class _Writer:
 @functools.lru_cache(maxsize=256)
 def _body(call: Call) -> tuple[bytes, Any]:
     """A call's ONNX form as a model of standard operators, and its results' specs."""
-    with tracing.exporting(in_onnx_form):
-        traced = Call(functools.partial(in_onnx_form, call.function), call.arguments)
-        function = traced.trace()
+    with tracing.exporting(tracing.in_onnx_form):
+        form = functools.partial(tracing.in_onnx_form, call.function)
+        function = Call(form, call.arguments).trace()
     specs = tf.nest.map_structure(placeholders.spec_of, function.structured_outputs)
     return ir.to_proto(convert(function)).SerializeToString(), specs

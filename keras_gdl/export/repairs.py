@@ -4,9 +4,8 @@
 the stock handlers, which get every node that no repair has finished.
 """
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,8 @@ import onnx
 from tf2onnx import tf_loader
 from tf2onnx.graph import Graph, Node
 from tf2onnx.utils import make_name
+
+from keras_gdl.internals.tf2onnx import read_from_outer_scope
 
 _REDUCTIONS = {
     "UnsortedSegmentSum": "add",
@@ -42,17 +43,6 @@ def rewrite_the_rest(graph: Graph) -> None:
             repair(graph, node)
 
 
-@contextlib.contextmanager
-def inside_another_conversion() -> Iterator[None]:
-    """tf2onnx keeps the bodies of loops in one table, which each conversion empties."""
-    bodies = dict(tf_loader._FUNCTIONS)
-    try:
-        yield
-    finally:
-        for name, body in bodies.items():
-            tf_loader.set_function(name, body)
-
-
 def _keep(graph: Graph, node: Node) -> None:
     """The stock comparisons round integers to float32 first. Placeholders stay too."""
     node.skip_conversion = True
@@ -79,7 +69,7 @@ def _floor_division(graph: Graph, node: Node) -> None:
 
 def _loop(graph: Graph, node: Node) -> None:
     """What the body captures comes last among the loop's variables, and onnxruntime
-    would return a copy of each. Those in `ta_reads` come from the outer scope."""
+    would return a copy of each."""
     body = tf_loader.find_function(node.get_attr_str("body"))
     for index in reversed(range(2, len(node.input))):
         source = body.get_node_by_output(body.outputs[index])
@@ -88,7 +78,7 @@ def _loop(graph: Graph, node: Node) -> None:
         is_used = graph.find_output_consumers(node.output[index])
         if is_used or source.output[0] != body.input_names[index]:
             break
-        body.ta_reads.append(body.input_names[index])
+        read_from_outer_scope(body, body.input_names[index])
 
 
 def _reshape(graph: Graph, node: Node) -> None:

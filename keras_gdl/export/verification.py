@@ -18,9 +18,9 @@ import tensorflow as tf
 
 from keras_gdl.export.signature import Signature
 from keras_gdl.internals.layers import layers_of
-from keras_gdl.native import library
-from keras_gdl.native.toolchain import BuildError
 from keras_gdl.ops.tracing import OPSET
+from keras_gdl.runtime import library
+from keras_gdl.runtime.toolchain import BuildError
 
 # Relative to the largest value of each output.
 _TOLERANCE = 1e-4

@@ -45,9 +45,13 @@ class ClusterPooling(Clustered):
         tensors.check_known_rows("clusters", clusters, tensors.size_of(x, -2), "node")
         known = self.clusters
         count = None if known is None else int(known.max(initial=-1)) + 1
-        return pooling.exactly(
-            pooling.pool_clusters, x, clusters, self.aggregation, count
-        )
+
+        def pool(x: tf.Tensor) -> tf.Tensor:
+            pooled = pooling.pool_clusters(x, clusters, self.aggregation, count)
+            pooled.set_shape([*x.shape[:-2], count, x.shape[-1]])
+            return pooled
+
+        return pooling.exactly(pool, x)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("aggregation")

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras_gdl.arguments import check_choice, check_positive
 from keras_gdl.layers.base import GraphLayer
 from keras_gdl.ops import tensors
-from keras_gdl.ops.geometry.coordinates import Options, as_one_graph, edge_coordinates
+from keras_gdl.ops.geometry.coordinates import as_one_graph, edge_coordinates
 from keras_gdl.ops.geometry.points import as_points
 from keras_gdl.ops.reach import Reach
 
@@ -40,16 +40,22 @@ class EdgeCoordinates(GraphLayer):
         points = as_points(
             positions, graph_ids, targets, target_ids, dtype, self._columns
         )
-        options = Options(self._kind, self.scale, bool(self.flip), dtype)
-        if targets is None:
-            return edge_coordinates(points.positions, edges, points.graph_ids, options)
-        if self.scale == "graph" and graph_ids is not None and target_ids is None:
-            raise ValueError(
-                'With `targets`, scale="graph" needs `target_ids` to tell the graphs '
-                "apart. Received: only `graph_ids`."
-            )
-        joined, edges, ids = as_one_graph(points._replace(graph_ids=None), edges)
-        return edge_coordinates(joined, edges, ids, options)
+        positions, ids = points[:2]
+        if targets is not None:
+            if self.scale == "graph" and graph_ids is not None and target_ids is None:
+                raise ValueError(
+                    'With `targets`, scale="graph" needs `target_ids` to tell the '
+                    "graphs apart. Received: only `graph_ids`."
+                )
+            positions, edges, ids = as_one_graph(points._replace(graph_ids=None), edges)
+        scale, divisor = (
+            (self.scale, 1) if isinstance(self.scale, str) else ("fixed", self.scale)
+        )
+        pseudo = edge_coordinates(
+            positions, edges, ids, self._kind, scale, divisor, int(self.flip), dtype
+        )
+        pseudo.set_shape([None, 1 if self._kind == "distance" else positions.shape[1]])
+        return pseudo
 
     def _reach(self) -> Reach:
         whole = (

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_gdl.graph.spectrum import Spectrum, SurfaceSpectrum, check_spectrum
 from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops.spectral import signals
+from keras_gdl.spectra.spectrum import Spectrum, SurfaceSpectrum, check_spectrum
 
 # A config only names its basis. `clone_model` copies no weights, and finds them here.
 _LAYERS_BY_DIGEST: weakref.WeakValueDictionary[str, "FixedSpectrum"] = (

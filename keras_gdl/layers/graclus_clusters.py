@@ -50,7 +50,9 @@ class GraclusClusters(GraphLayer):
         edges = tensors.as_edges(edges)
         tensors.check_weights_shape(weights, edges)
         graph_ids = tensors.as_node_indices("graph_ids", graph_ids, count)
-        return graclus.clusters(count, edges, weights, graph_ids, self.levels)
+        clusters = graclus.clusters(count, edges, weights, graph_ids, self.levels)
+        clusters.set_shape([tf.get_static_value(count)])
+        return clusters
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("levels")

@@ -4,12 +4,12 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice, check_integer
 from keras_gdl.graph.laplacian import NORMALIZATIONS
-from keras_gdl.graph.spectrum import ENDS
 from keras_gdl.layers.base import GraphLayer, register
 from keras_gdl.ops import tensors, tracing
 from keras_gdl.ops.pooling.pooling import as_graph_sizes
 from keras_gdl.ops.spectral import decomposition
 from keras_gdl.ops.spectral.laplacian import WeightedGraph
+from keras_gdl.spectra.spectrum import ENDS
 
 
 @register

@@ -52,7 +52,8 @@ class NearestEdges(GraphLayer):
         target_ids: Any = None,
     ) -> tf.Tensor:
         points = as_points(positions, graph_ids, targets, target_ids, self.wide_dtype)
-        return neighbours.nearest_edges(for_search(points), self.k, self.radius)
+        radius = neighbours.within_radius(self.radius)
+        return neighbours.nearest_edges(*for_search(points), self.k, *radius)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("k", "radius")

@@ -126,7 +126,7 @@ class SplineConv(Convolution):
         pseudo = self.widen(pseudo)
         roots = nodes if targets is None else self.widen(targets)
         self._check_shapes(nodes.shape, pseudo.shape, roots.shape)
-        problem = convolution.pose(
+        problem = convolution.as_problem(
             *(nodes, edges, pseudo, self.kernel),
             *(self.kernel_size, self.degree, self.closed, self.aggregation),
             num_targets=convolution.count_nodes(roots),

@@ -56,9 +56,9 @@ class VoxelClusters(GraphLayer):
         origin = per_axis("origin", self.origin, axes, "`positions`")
         count = tensors.size_of(positions)
         graph_ids = tensors.as_node_indices("graph_ids", graph_ids, count)
-        return voxels.clusters(
-            positions, graph_ids, size, None if self.origin is None else origin
-        )
+        corner = None if self.origin is None else tf.constant(origin, tf.float64)
+        sides = tf.constant(size, tf.float64)
+        return voxels.clusters(positions, sides, corner, graph_ids)
 
     def get_config(self) -> dict[str, Any]:
         return self.config_with("size", "origin")

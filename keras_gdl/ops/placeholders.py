@@ -44,6 +44,11 @@ class Call(NamedTuple):
         return tf.function(run, autograph=False).get_concrete_function(*self.specs)
 
 
+class OnnxNode(NamedTuple):
+    op_type: str
+    attributes: dict[str, Any]
+
+
 def place(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """One placeholder for a call. Its results have the shapes of the function's."""
     arguments = tuple(map(_as_argument, arguments))
@@ -54,7 +59,7 @@ def place(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     # A `PyFunc` counts as constant, so a gradient would lose this term in silence.
     @tf.custom_gradient
     def undifferentiable(*tensors: tf.Tensor) -> Any:
-        return emit(call, tensors, specs, function.__name__.strip("_")), refuse
+        return _emit(call, tensors, specs, function.__name__.strip("_")), refuse
 
     def refuse(*_: Any) -> NoReturn:
         raise ValueError(
@@ -73,7 +78,19 @@ def results_of(call: Call) -> Any:
     return tf.nest.map_structure(spec_of, call.trace().structured_outputs)
 
 
-def emit(
+def onnx_node(
+    op_type: str,
+    inputs: Sequence[Any],
+    outputs: Sequence[tf.TensorSpec],
+    name: str | None = None,
+    **attributes: Any,
+) -> list[tf.Tensor]:
+    """A placeholder that becomes just this node."""
+    node = OnnxNode(op_type, attributes)
+    return _emit(node, inputs, outputs, name or op_type)
+
+
+def _emit(
     meaning: Any, inputs: Sequence[Any], outputs: Sequence[tf.TensorSpec], name: str
 ) -> list[tf.Tensor]:
     with _LOCK:

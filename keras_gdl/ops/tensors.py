@@ -1,6 +1,7 @@
 """Turns a user's inputs into tensors, and checks them."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -9,6 +10,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_edge_layout, check_index_type
 from keras_gdl.ops import tracing
+from keras_gdl.ops.placeholders import onnx_node
 
 Size: TypeAlias = int | tf.Tensor
 
@@ -216,5 +218,17 @@ def require(
 
 @tracing.replaceable
 def guard(tensor: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
-    """`require` in an ONNX file, which can't show values. Its form checks."""
-    return tensor
+    """`require` in an ONNX file, which can't show values.
+
+    ONNX has no assertion, and on a GPU a bad index is no error. But every provider
+    refuses an impossible Reshape, and reports the node's name.
+    """
+    # The scalar 0, reshaped to one element if all is well and else to two.
+    size = 2 - tf.cast(tf.reshape(condition, [1]), tf.int64)
+    rule = re.split(r"[.\[]", message)[0]
+    name = "_".join(["invalid_input", *re.findall(r"\w+", rule)])
+    zero = tf.zeros([], tensor.dtype)
+    spec = tf.TensorSpec([None], tensor.dtype)
+    [zeros] = onnx_node("Reshape", [zero, size], [spec], name)
+    # An optimizer would merge a second Reshape with the first, and lose the check.
+    return tensor + tf.gather(zeros, 0)

@@ -10,14 +10,17 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, ParamSpec, TypeAlias
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import tensorflow as tf
 
 from keras_gdl.internals.exporting import is_tracing_for_keras_export, onnx_conversion
+from keras_gdl.internals.tensorflow import is_tracing_for_xla
 from keras_gdl.ops import placeholders
+from keras_gdl.runtime import paths
 
 Arguments = ParamSpec("Arguments")
+Form = TypeVar("Form", bound=Callable[..., Any])
 # Takes an undecorated function and then its arguments, and returns its results.
 Target: TypeAlias = Callable[..., Any]
 
@@ -28,6 +31,9 @@ _TARGET: contextvars.ContextVar[Target | None] = contextvars.ContextVar(
     "keras_gdl_export_target", default=None
 )
 
+_FORMS: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+for_xla = is_tracing_for_xla
 # For a SavedModel: each function runs as it is, and keeps to TensorFlow's own ops.
 in_stock_ops: Target = operator.call
 
@@ -36,6 +42,11 @@ def as_placeholder(function: Callable[..., Any], *arguments: Any) -> Any:
     """The target for ONNX: one op stands for the call, until the exporter lowers it."""
     with exporting(_for_shapes_alone):
         return placeholders.place(function, arguments)
+
+
+def in_onnx_form(function: Callable[..., Any], *arguments: Any) -> Any:
+    """The target for the inside of a placeholder."""
+    return _FORMS.get(function, function)(*arguments)
 
 
 def _for_shapes_alone(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -66,6 +77,16 @@ def replaceable(function: Callable[Arguments, Any]) -> Callable[Arguments, Any]:
     return dispatch
 
 
+def onnx_form_of(function: Any) -> Callable[[Form], Form]:
+    """Marks what ONNX gets in place of a replaceable function or an operation."""
+
+    def register(form: Form) -> Form:
+        _FORMS[getattr(function, "portable", None) or inspect.unwrap(function)] = form
+        return form
+
+    return register
+
+
 def for_export() -> bool:
     """Whether the graph will run without this package, and so without its ops."""
     return _target() is not None
@@ -75,11 +96,9 @@ def for_onnx() -> bool:
     return _target() not in (None, in_stock_ops)
 
 
-def for_xla() -> bool:
-    return (
-        not tf.executing_eagerly()
-        and tf.__internal__.get_enclosing_xla_context() is not None
-    )
+def may_be_native() -> bool:
+    """Neither XLA nor a server without this package can run a custom op."""
+    return not (paths.mode() == "portable" or for_xla() or for_export())
 
 
 def _target() -> Target | None:

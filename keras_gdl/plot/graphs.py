@@ -9,9 +9,9 @@ import numpy as np
 from keras_gdl.analysis import ImpulseResponse
 from keras_gdl.arguments import check_index_type, check_integer
 from keras_gdl.graph.graph import Graph
-from keras_gdl.graph.spectrum import Spectrum, SurfaceSpectrum, check_spectrum
 from keras_gdl.plot.drawing import draw, join, view
 from keras_gdl.plot.figures import check_indices, panels, signed_colours
+from keras_gdl.spectra.spectrum import Spectrum, SurfaceSpectrum, check_spectrum
 
 _COLUMNS = 6
 _COLOURS = 20

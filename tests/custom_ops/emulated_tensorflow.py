@@ -12,8 +12,8 @@ import pytest
 import tensorflow as tf
 
 import keras_gdl as gdl
-from keras_gdl.native import library
 from keras_gdl.ops.spline import gpu, self_check
+from keras_gdl.runtime import library, paths
 from tests.custom_ops.emulator import counted, counts_in
 from tests.support import ramp_feed, ramp_layer
 
@@ -30,7 +30,7 @@ def counts():
     library.load()
     tf.load_op_library(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gpu, "devices", lambda: ["/device:CPU:0"])
+        patch.setattr(paths, "gpus", lambda: ["/device:CPU:0"])
         patch.setattr(gpu, "load", lambda: None)
         yield counts_in(path)
 

@@ -1,6 +1,6 @@
 """Builds the C++ test programs, from objects that the cache keeps between them."""
 
-from keras_gdl.native import cache, library, recipes, sources, toolchain
+from keras_gdl.runtime import cache, library, recipes, sources, toolchain
 
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 SANITIZERS = [

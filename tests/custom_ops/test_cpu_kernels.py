@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from keras_gdl.native import sources, toolchain
+from keras_gdl.runtime import sources, toolchain
 from tests.custom_ops import programs
 
 

@@ -14,7 +14,7 @@ from benchmarks import floor, workloads
 from benchmarks.gpu import program
 from benchmarks.gpu.problem_files import read_results, write_problem
 from benchmarks.gpu.stacks import REDUCED, Stack
-from keras_gdl.native import library, recipes, toolchain
+from keras_gdl.runtime import library, recipes, toolchain
 from tests.custom_ops import programs
 from tests.ops.spline.problems import FLOATS, output_and_gradients, random_problem
 from tests.support import ROOT, reference_cases, run_python

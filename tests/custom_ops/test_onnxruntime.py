@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
-from keras_gdl.native import library, toolchain
+from keras_gdl.runtime import library, toolchain
 from tests.custom_ops import programs
 from tests.custom_ops.onnx_nodes import cases, open_session, run
 from tests.support import run_python

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 import keras_gdl as gdl
 from keras_gdl import layers
 from keras_gdl.export import functions
-from keras_gdl.native import library
-from keras_gdl.native.toolchain import BuildError
+from keras_gdl.runtime import library
+from keras_gdl.runtime.toolchain import BuildError
 from tests.export.models import ON_BATCHES, assert_agree
 from tests.models import conv, fixed_grid, graph_inputs, weighted_graph
 from tests.support import ROOT, OnnxModel, batch_of, exported, ramp_feed, ramp_model
@@ -63,7 +63,7 @@ def test_the_models_call_every_function_of_the_manual(deployed):
     called = {
         name for _, stock, _ in deployed.values() for name in calls_in(stock.path)
     }
-    assert called == set(listed) and len(listed) == len(functions.NODES)
+    assert called == set(listed)
 
 
 def test_it_has_the_inputs_of_the_flat_file(deployed, tmp_path):
@@ -129,14 +129,13 @@ def test_float64_positions_reach_the_kernels(tmp_path):
 
 
 def test_the_sample_is_compared_with_the_library_too(tmp_path, monkeypatch):
-    def with_a_wrong_attribute(*arguments):
-        node = functions.spline_conv(*arguments)
+    def with_a_wrong_attribute(*arguments, sound=functions.spline_conv):
+        node = sound(*arguments)
         return node._replace(attributes={**node.attributes, "activation": "relu"})
 
     model, sample = ramp_model(), ramp_feed([-1, 2])
     gdl.export_onnx(model, tmp_path / "model.onnx", sample, native=True)
-    [key] = [k for k, node in functions.NODES.items() if node is functions.spline_conv]
-    monkeypatch.setitem(functions.NODES, key, with_a_wrong_attribute)
+    monkeypatch.setattr(functions, "spline_conv", with_a_wrong_attribute)
     with pytest.raises(ValueError, match="file with the library disagrees"):
         gdl.export_onnx(model, tmp_path / "model.onnx", sample, native=True)
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import layers
-from keras_gdl.native import library
+from keras_gdl.runtime import library
 from tests import clouds
 from tests.support import OnnxModel, exported
 

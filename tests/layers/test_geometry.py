@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import layers
-from keras_gdl.ops.spline import gpu
+from keras_gdl.runtime import paths
 from tests import clouds
 from tests.models import point_levels, weighted_graph
 from tests.support import batch_of, exported, random_mesh
@@ -47,7 +47,7 @@ def test_the_number_of_centres_is_rounded_up_exactly(ratio, count):
 
 
 def test_the_searches_keep_their_kernels_beside_a_gpu(monkeypatch):
-    monkeypatch.setattr(gpu, "devices", lambda: ["GPU:0"])
+    monkeypatch.setattr(paths, "gpus", lambda: ["GPU:0"])
     traced = tf.function(lambda x: layers.NearestEdges(2)(x))
     operations = traced.get_concrete_function(
         tf.constant(POINTS)

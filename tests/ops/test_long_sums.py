@@ -7,7 +7,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from keras_gdl import layers
-from keras_gdl.native import library
+from keras_gdl.runtime import library
 from tests.support import OnnxModel, exported
 
 COUNT = 1_000_000

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import layers
-from keras_gdl.native import library
+from keras_gdl.runtime import library
 from tests.export.test_native import calls_in
 from tests.support import OnnxModel, exported
 
@@ -75,7 +75,10 @@ def test_an_exported_file_keeps_the_digits_with_and_without_the_library(
     model, far = network(scans(built_at).inputs()), scans(MAP)
     stock = exported(model, tmp_path, sample=far, native=True)
     wide = {name for name in calls_in(stock.path) if name.endswith("F64")}
-    assert wide == {f"{name}F64" for name in gdl.export.functions.WIDE}
+    assert {name.removesuffix("F64") for name in wide} == {
+        *("NearestEdges", "NearestSources", "FarthestPointClusters", "EdgeCoordinates"),
+        *("VoxelClusters", "ClusterPooling", "GraphPooling"),
+    }
     expected = network(scans().inputs())(scans()[0][0])
     for served in (stock, OnnxModel(stock.path, kernels=library.for_onnxruntime())):
         assert_same(served(far[0][0]), expected)

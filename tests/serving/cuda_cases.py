@@ -7,7 +7,7 @@ import shutil
 
 import numpy as np
 
-from keras_gdl.native import library, recipes, sources, toolchain
+from keras_gdl.runtime import library, recipes, sources, toolchain
 from tests.custom_ops import onnx_nodes, programs
 
 

@@ -1,40 +1,33 @@
 """Pseudo-coordinates from positions and degrees."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tensors, tracing
+from keras_gdl.ops import segments, tensors, tracing
 from keras_gdl.ops.geometry.points import Points
+from keras_gdl.ops.operation import Kernel, operation
 
 
-class Options(NamedTuple):
-    kind: str
-    scale: str | float
-    flip: bool
-    # Of the result. Positions may be wider, as they may be far from the origin.
-    dtype: tf.DType
-
-
-@tracing.replaceable
+@operation("EdgeCoordinates")
 def edge_coordinates(
     positions: tf.Tensor,
     edges: tf.Tensor,
     graph_ids: tf.Tensor | None,
-    options: Options,
+    kind: str,
+    scale: str,
+    divisor: float,
+    flip: int,
+    dtype: tf.DType,
 ) -> tf.Tensor:
-    if ops := kernels.graph_ops():
-        is_fixed = not isinstance(options.scale, str)
-        return ops.keras_gdl_edge_coordinates(
-            *(positions, edges, kernels.optional(graph_ids)),
-            dtype=options.dtype,
-            kind=options.kind,
-            scale="fixed" if is_fixed else options.scale,
-            divisor=str(float(options.scale) if is_fixed else 1),
-            flip=int(options.flip),
-        )
-    return _portable(positions, edges, graph_ids, options)
+    """`divisor` is for the scale "fixed". Positions may be wider than `dtype`."""
+    geometry = Geometry(tensors.size_of(positions), edges, graph_ids)
+    offsets = tf.cast(geometry.offsets(positions), dtype)
+    convert = {f.__name__: f for f in (cartesian, distance, polar, spherical)}
+    return convert[kind](
+        -offsets if flip else offsets, geometry, divisor if scale == "fixed" else scale
+    )
 
 
 @tracing.replaceable
@@ -51,34 +44,6 @@ def as_one_graph(
         target_ids = tensors.as_graph_ids(target_ids, rows, "target_ids")
         ids = tf.concat([tf.zeros([count], tf.int64), target_ids], 0)
     return tf.concat([sources, targets], 0), edges, ids
-
-
-def _portable(
-    positions: tf.Tensor,
-    edges: tf.Tensor,
-    graph_ids: tf.Tensor | None,
-    options: Options,
-) -> tf.Tensor:
-    geometry = Geometry(tensors.size_of(positions), edges, graph_ids)
-    offsets = tf.cast(geometry.offsets(positions), options.dtype)
-    convert = {f.__name__: f for f in (cartesian, distance, polar, spherical)}
-    return convert[options.kind](
-        -offsets if options.flip else offsets, geometry, options.scale
-    )
-
-
-@tf.RegisterGradient("KerasGdlEdgeCoordinates")
-def _gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
-    positions, edges, *ids = op.inputs
-    kind, scale = (tf.compat.as_str(op.get_attr(name)) for name in ("kind", "scale"))
-    if scale == "fixed":
-        scale = float(op.get_attr("divisor"))
-    options = Options(kind, scale, bool(op.get_attr("flip")), upstream.dtype)
-
-    def portable(positions: tf.Tensor) -> tf.Tensor:
-        return _portable(positions, edges, ids[0] if ids else None, options)
-
-    return [kernels.pull_back(portable, positions, upstream), None, *[None] * len(ids)]
 
 
 class Geometry:
@@ -140,7 +105,7 @@ def spherical(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.
     return tf.concat([distance(offsets, geometry, scale), angles], 1)
 
 
-@tracing.replaceable
+@operation("DegreeCoordinates", Kernel.NEVER)
 def degree(
     num_nodes: tensors.Size,
     edges: tf.Tensor,
@@ -159,6 +124,20 @@ def degree(
 def arctan(ratios: tf.Tensor) -> tf.Tensor:
     """Of values in [-1, 1]."""
     return tf.atan(ratios)
+
+
+@tracing.onnx_form_of(arctan)
+def _arctan_in_onnx(ratios: tf.Tensor) -> tf.Tensor:
+    """onnxruntime's Atan has no kernel for a GPU, and none for float64."""
+    # Each step halves the angle. The tangent is then below 0.2, where so few terms of
+    # the series reach the type's precision.
+    for _ in range(2):
+        ratios /= 1 + tf.sqrt(1 + ratios * ratios)
+    terms = 11 if ratios.dtype == tf.float64 else 5
+    squares, series = ratios * ratios, 4 / (2 * terms - 1)
+    for power in range(2 * terms - 3, 0, -2):
+        series = 4 / power - squares * series
+    return ratios * series
 
 
 def _length(offsets: tf.Tensor) -> tf.Tensor:

@@ -10,7 +10,8 @@ from keras_gdl.ops.tensors import size_of
 
 
 def interpolate(x: tf.Tensor, points: Points, k: int) -> tf.Tensor:
-    return blend(x, points.positions, points.targets, nearest_sources(points, k))
+    table = tf.ensure_shape(nearest_sources(*points, k), [None, k])
+    return blend(x, points.positions, points.targets, table)
 
 
 @tracing.replaceable

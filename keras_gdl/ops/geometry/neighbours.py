@@ -6,19 +6,20 @@ few targets at a time with all sources of their graphs.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from keras_gdl.graph.neighbours import MAX_EDGES, MOST_SLACK
-from keras_gdl.ops import kernels, segments, tensors, tracing
+from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.chunks import CHUNK_SIZE, divide_up, in_chunks
+from keras_gdl.ops.geometry.largest import largest
 from keras_gdl.ops.geometry.points import Points, closeness
 from keras_gdl.ops.geometry.rounding import Rounding
+from keras_gdl.ops.operation import Kernel, operation
 from keras_gdl.ops.tensors import Size, size_of
 
-# Both are also in custom_ops/cpu/graph/nearest.cc. The first is for `nearest_sources`.
+# The kernel has both too. The first is for `nearest_sources`.
 MAX_TABLE_WIDTH = 256
 # So many edges for each target are allowed even beyond `MAX_EDGES`.
 _ALWAYS_ALLOWED = 64
@@ -26,28 +27,27 @@ _ALWAYS_ALLOWED = 64
 # For some targets: minus the squared distances, and the sources that they are to.
 Scores = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor | None]]
 
-tf.no_gradient("KerasGdlNearestEdges")
-tf.no_gradient("KerasGdlNearestSources")
 
-
-def radius_attributes(radius: float | None) -> dict[str, Any]:
-    """An ONNX attribute holds no double, so the radius goes as its bits."""
+def within_radius(radius: float | None) -> tuple[float, int]:
+    """`squared_radius` and `radius_bits`: an ONNX attribute holds no double."""
     square = math.inf if radius is None else radius * radius
-    return {
-        "squared_radius": square if square < 1e38 else math.inf,
-        "radius_bits": int(np.float64(radius or 0).view(np.int64)),
-    }
+    bits = int(np.float64(radius or 0).view(np.int64))
+    return square if square < 1e38 else math.inf, bits
 
 
-@tracing.replaceable
-def nearest_edges(points: Points, k: int, radius: float | None) -> tf.Tensor:
-    if ops := kernels.search_ops():
-        square, bits = radius_attributes(radius).values()
-        with kernels.on_cpu():
-            return ops.keras_gdl_nearest_edges(
-                *points.as_op_inputs(), k, str(square), bits
-            )
-    points, has_targets = points.checked(), points.targets is not None
+@operation("NearestEdges", Kernel.ALWAYS)
+def nearest_edges(
+    positions: tf.Tensor,
+    graph_ids: tf.Tensor | None,
+    targets: tf.Tensor | None,
+    target_ids: tf.Tensor | None,
+    k: int,
+    squared_radius: float,
+    radius_bits: int,
+) -> tf.Tensor:
+    radius = float(np.int64(radius_bits).view(np.float64)) or None
+    points = Points(positions, graph_ids, targets, target_ids).checked()
+    has_targets = targets is not None
     count = tf.cast(size_of(points.positions), tf.int64)
     slack = 2 * MOST_SLACK * math.sqrt(points.positions.shape[1])
     reach = math.inf if radius is None else radius * (1.001 + slack)
@@ -66,23 +66,17 @@ def nearest_edges(points: Points, k: int, radius: float | None) -> tf.Tensor:
     return edges if radius is None else _within(points, edges, radius)
 
 
-@tracing.replaceable
-def nearest_sources(points: Points, k: int) -> tf.Tensor:
+@operation("NearestSources", Kernel.ALWAYS)
+def nearest_sources(
+    positions: tf.Tensor,
+    graph_ids: tf.Tensor | None,
+    targets: tf.Tensor | None,
+    target_ids: tf.Tensor | None,
+    k: int,
+) -> tf.Tensor:
     """`[M, k]`, for points with targets. The number of sources stands for none."""
-    if ops := kernels.search_ops():
-        with kernels.on_cpu():
-            table = ops.keras_gdl_nearest_sources(*points.as_op_inputs(), k=k)
-    else:
-        table = _table(points.checked(), k, math.inf)
-    return tf.ensure_shape(table, [None, k])
-
-
-@tracing.replaceable
-def largest(scores: tf.Tensor, count: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each row's `count` largest scores and their columns, of which the lower wins a
-    tie. A row must be longer than that."""
-    best, found = tf.math.top_k(scores, tf.cast(count, tf.int32))
-    return best, tf.cast(found, tf.int64)
+    points = Points(positions, graph_ids, targets, target_ids).checked()
+    return _table(points, k, math.inf)
 
 
 def _within(points: Points, edges: tf.Tensor, radius: float) -> tf.Tensor:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, precision, tensors
+from keras_gdl.ops import precision, tensors
 from keras_gdl.ops.tensors import size_of
 
-# No squared distance then overflows float32. Also in custom_ops/cpu/graph/forest.cc.
+# No squared distance then overflows float32. Also in custom_ops/cpu/geometry/forest.cc.
 _LIMIT = 1e15
 
 
@@ -19,9 +19,6 @@ class Points(NamedTuple):
     graph_ids: tf.Tensor | None
     targets: tf.Tensor | None = None
     target_ids: tf.Tensor | None = None
-
-    def as_op_inputs(self) -> list[Any]:
-        return [self.positions, *map(kernels.optional, self[1:])]
 
     def checked(self) -> "Points":
         """Without gradients, as a search has none."""

@@ -10,12 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tracing
+from keras_gdl.ops import segments
 from keras_gdl.ops.chunks import divide_up
 from keras_gdl.ops.geometry.points import Points, closeness
+from keras_gdl.ops.operation import Kernel, operation
 from keras_gdl.ops.tensors import MAX_COUNT, size_of
-
-tf.no_gradient("KerasGdlFarthestPointClusters")
 
 
 def as_fraction(ratio: float) -> tuple[int, int]:
@@ -25,18 +24,11 @@ def as_fraction(ratio: float) -> tuple[int, int]:
     return fraction.as_integer_ratio() if fraction else (1, most)
 
 
-@tracing.replaceable
+@operation("FarthestPointClusters", Kernel.ALWAYS)
 def clusters(
     positions: tf.Tensor, graph_ids: tf.Tensor | None, numerator: int, denominator: int
 ) -> tf.Tensor:
     """Numbered by graph, and then in the order in which the centres were picked."""
-    if ops := kernels.search_ops():
-        with kernels.on_cpu():
-            return ops.keras_gdl_farthest_point_clusters(
-                *(positions, kernels.optional(graph_ids)),
-                numerator=numerator,
-                denominator=denominator,
-            )
     points, ids, *_ = Points(positions, graph_ids).checked()
     count = tf.cast(size_of(points), tf.int64)
     zeros = tf.zeros([count], tf.int64)

@@ -5,8 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.graph.graclus import ROUNDS_BY_CUT, normalized_cuts, play_round
-from keras_gdl.ops import kernels, segments, tensors, tracing
+from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.backend import TENSORFLOW
+from keras_gdl.ops.operation import operation
 from keras_gdl.ops.pooling.coarse_graph import merge_edges
 from keras_gdl.ops.tensors import Size, size_of
 
@@ -15,25 +16,20 @@ _ROUNDS = 16
 _CUT_STEPS = 2**30
 _PRIME = 2**31 - 1
 
-tf.no_gradient("KerasGdlGraclusClusters")
 
-
-@tracing.replaceable
+@operation("GraclusClusters")
 def clusters(
     num_nodes: Size,
     edges: tf.Tensor,
-    weights: tf.Tensor | None,
+    edge_weights: tf.Tensor | None,
     graph_ids: tf.Tensor | None,
     levels: int,
 ) -> tf.Tensor:
-    if ops := kernels.graph_ops():
-        given = map(kernels.optional, (weights, graph_ids))
-        return ops.keras_gdl_graclus_clusters(num_nodes, edges, *given, levels=levels)
     edges = tensors.check_edges(edges, num_nodes, num_nodes)
-    if weights is None:
+    if edge_weights is None:
         weights = tf.ones([size_of(edges)], tf.float64)
     else:
-        weights = tensors.check_edge_weights(weights, size_of(edges))
+        weights = tensors.check_edge_weights(edge_weights, size_of(edges))
         weights = tf.stop_gradient(tf.cast(weights, tf.float64))
     if graph_ids is None:
         graph_ids = tf.zeros([num_nodes], tf.int64)

@@ -9,7 +9,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, precision, segments, tensors, tracing
+from keras_gdl.ops import precision, segments, tensors, tracing
+from keras_gdl.ops.operation import operation
 from keras_gdl.ops.tensors import MAX_COUNT, Size, require, size_of
 
 
@@ -60,15 +61,11 @@ def exactly(
     return precision.rounded(result, x.dtype)
 
 
-@tracing.replaceable
+@operation("ClusterPooling", hints=["count"])
 def pool_clusters(
     x: tf.Tensor, clusters: tf.Tensor, aggregation: str, count: int | None
 ) -> tf.Tensor:
     """`count` is the number of clusters, where they are a checked constant."""
-    if ops := kernels.graph_ops():
-        pooled, _ = ops.keras_gdl_cluster_pooling(x, clusters, aggregation=aggregation)
-        pooled.set_shape([*x.shape[:-2], count, x.shape[-1]])
-        return pooled
     # The check guards `x`, so that in an ONNX file layers share the clusters' sorting.
     x = tensors.check_rows("clusters", clusters, size_of(x, -2), "node", guarded=x)
     if count is not None:
@@ -77,10 +74,8 @@ def pool_clusters(
     return pool(x, clusters, segments.count_segments(clusters), aggregation)
 
 
-@tracing.replaceable
+@operation("GraphPooling")
 def pool_graphs(x: tf.Tensor, graph_sizes: tf.Tensor, aggregation: str) -> tf.Tensor:
-    if ops := kernels.graph_ops():
-        return ops.keras_gdl_graph_pooling(x, graph_sizes, aggregation=aggregation)[0]
     sizes = as_graph_sizes(graph_sizes, size_of(x, -2))
     graph_ids = segments.segments_of_sizes(sizes, size_of(x, -2))
     return pool(x, graph_ids, size_of(sizes), aggregation)
@@ -124,16 +119,16 @@ def to_dense(
     return dense, tf.reshape(mask, [-1, size])
 
 
-@tf.RegisterGradient("KerasGdlClusterPooling")
-def _cluster_gradients(op: tf.Operation, upstream: tf.Tensor, _: None) -> list[Any]:
-    return [_spread(op, upstream, lambda: op.inputs[1]), None]
+@pool_clusters.gradients
+def _for_clusters(op: tf.Operation, upstream: tf.Tensor, _: None) -> dict[str, Any]:
+    return {"x": lambda: _spread(op, upstream, lambda: op.inputs[1])}
 
 
-@tf.RegisterGradient("KerasGdlGraphPooling")
-def _graph_gradients(op: tf.Operation, upstream: tf.Tensor, _: None) -> list[Any]:
+@pool_graphs.gradients
+def _for_graphs(op: tf.Operation, upstream: tf.Tensor, _: None) -> dict[str, Any]:
     x, sizes = op.inputs
     groups = functools.partial(segments.segments_of_sizes, sizes, size_of(x, -2))
-    return [_spread(op, upstream, groups), None]
+    return {"x": lambda: _spread(op, upstream, groups)}
 
 
 def _spread(
@@ -142,9 +137,7 @@ def _spread(
     """Hands each group's gradient to the nodes that made its value."""
     x, aggregation = op.inputs[0], tf.compat.as_str(op.get_attr("aggregation"))
     if aggregation == "max":
-        if ops := kernels.graph_ops():
-            return ops.keras_gdl_max_pooling_grad(x, op.outputs[1], upstream)
-        return _reward(x, op.outputs[1], upstream)
+        return _max_pooling_gradient(x, op.outputs[1], upstream)
     groups = find_groups()
 
     def spread(rows: tf.Tensor) -> tf.Tensor:
@@ -156,14 +149,10 @@ def _spread(
     return along_nodes(tf.convert_to_tensor(upstream), spread)
 
 
-def _reward(x: tf.Tensor, winners: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
+@operation("MaxPoolingGrad", is_exported=False)
+def _max_pooling_gradient(
+    x: tf.Tensor, winners: tf.Tensor, upstream: tf.Tensor
+) -> tf.Tensor:
     """Puts `upstream` at the places `winners` of an array like `x`."""
     flat = tf.math.unsorted_segment_sum(upstream, winners, tf.size(x, tf.int64))
     return tf.reshape(flat, tf.shape(x))
-
-
-@tf.RegisterGradient("KerasGdlMaxPoolingGrad")
-def _second_derivatives(op: tf.Operation, cotangent: tf.Tensor) -> list[Any]:
-    x, winners, upstream = op.inputs
-    reward = functools.partial(_reward, x, winners)
-    return [None, None, kernels.pull_back(reward, upstream, cotangent)]

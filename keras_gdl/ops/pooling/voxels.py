@@ -1,11 +1,10 @@
 """Clusters from the cells of a grid. Only the occupied cells take memory."""
 
-from collections.abc import Sequence
-
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tensors, tracing
+from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.geometry.rounding import Rounding
+from keras_gdl.ops.operation import operation
 from keras_gdl.ops.tensors import MAX_COUNT, size_of
 
 # In cells. A point on a border, such as float32's 0.7 for size 0.1, may have been
@@ -13,37 +12,34 @@ from keras_gdl.ops.tensors import MAX_COUNT, size_of
 # its own rounding and for its corner's.
 _MARGIN, _MOST_SLACK = 1e-6, 1e-4
 
-tf.no_gradient("KerasGdlVoxelClusters")
 
-
-@tracing.replaceable
+@operation("VoxelClusters")
 def clusters(
     positions: tf.Tensor,
+    size: tf.Tensor,
+    origin: tf.Tensor | None,
     graph_ids: tf.Tensor | None,
-    size: Sequence[float],
-    origin: Sequence[float] | None,
+    follows_rounding: int = 1,
 ) -> tf.Tensor:
-    """Numbered by graph, and then by cell, with axis 0 varying fastest."""
-    if ops := kernels.graph_ops():
-        corner = None if origin is None else tf.constant(origin, tf.float64)
-        given = map(kernels.optional, (corner, graph_ids))
-        sides = tf.constant(size, tf.float64)
-        return ops.keras_gdl_voxel_clusters(positions, sides, *given, 1)
+    """Numbered by graph, and then by cell, with axis 0 varying fastest.
+
+    `size` and `origin` are float64. Only files of 0.2.0 don't follow the rounding.
+    """
     if graph_ids is None:
         numbers = tf.zeros([size_of(positions)], tf.int64)
     else:
         numbers = tensors.as_graph_ids(graph_ids, size_of(positions))
     rounding = Rounding.of(tf.stop_gradient(positions), numbers)
     positions = tf.stop_gradient(tf.cast(positions, tf.float64))
-    sides = tf.constant(size, tf.float64)
-    slack = rounding.slack(positions, _MOST_SLACK * sides)
+    most = follows_rounding * _MOST_SLACK * size
+    slack = rounding.slack(positions, most)
     if origin is None:
         count = segments.count_segments(numbers)
         corners = -tf.gather(segments.segment_max(-positions, numbers, count), numbers)
-        slack += rounding.slack(corners, _MOST_SLACK * sides)
+        slack += rounding.slack(corners, most)
     else:
-        corners = tf.constant(origin, tf.float64)
-    places = (positions - corners + slack) / sides + _MARGIN
+        corners = origin
+    places = (positions - corners + slack) / size + _MARGIN
     places = tensors.require(
         tf.reduce_all(tf.abs(places) < MAX_COUNT),
         places,

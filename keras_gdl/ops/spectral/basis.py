@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
-from keras_gdl.graph.spectrum import Spectrum, SurfaceSpectrum
 from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.pooling.pooling import as_graph_sizes
 from keras_gdl.ops.spectral import blocks, multipliers, signals
 from keras_gdl.ops.tensors import Size, size_of
+from keras_gdl.spectra.spectrum import Spectrum, SurfaceSpectrum
 
 
 class Basis(NamedTuple):

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import tensorflow as tf
 
-from keras_gdl.ops import kernels, segments, tracing
+from keras_gdl.ops import segments, tracing
+from keras_gdl.ops.operation import operation
 from keras_gdl.ops.tensors import size_of
 
 Product: TypeAlias = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tf.Tensor]
@@ -26,44 +27,46 @@ _TILES_PER_GRAPH, _LEAST_ROWS = 4, 32
 LONG_PRODUCT, _MOST_ROWS = 2**14, 256
 
 
+@operation("ProjectBlocks", is_exported=False)
 def project(
-    left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor, mass: tf.Tensor | None = None
+    left: tf.Tensor,
+    right: tf.Tensor,
+    graph_sizes: tf.Tensor,
+    mass: tf.Tensor | None = None,
 ) -> tf.Tensor:
     """`[G, a, b]`: each graph's `leftᵀ diag(mass) right`, of `[N, a]` and `[N, b]`."""
-    if ops := kernels.graph_ops():
-        return ops.keras_gdl_project_blocks(left, right, sizes, kernels.optional(mass))
-    return _project(left, segments.weighted(right, mass), sizes)
+    return _project(left, segments.weighted(right, mass), graph_sizes)
 
 
+@operation("ExpandBlocks", is_exported=False)
 def expand(
-    left: tf.Tensor, blocks: tf.Tensor, sizes: tf.Tensor, mass: tf.Tensor | None = None
+    left: tf.Tensor,
+    blocks: tf.Tensor,
+    graph_sizes: tf.Tensor,
+    mass: tf.Tensor | None = None,
 ) -> tf.Tensor:
     """`[N, b]`: each row of `[N, a]`, times its graph's `[a, b]` block and its mass."""
-    if ops := kernels.graph_ops():
-        return ops.keras_gdl_expand_blocks(left, blocks, sizes, kernels.optional(mass))
-    return segments.weighted(_expand(left, blocks, sizes), mass)
+    return segments.weighted(_expand(left, blocks, graph_sizes), mass)
 
 
-@tf.RegisterGradient("KerasGdlProjectBlocks")
-def _project_gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+@project.gradients
+def _project_gradients(op: tf.Operation, upstream: tf.Tensor) -> dict[str, Any]:
     left, right, sizes, *mass = op.inputs
-    gradients = {
-        0: lambda: expand(right, tf.transpose(upstream, [0, 2, 1]), sizes, *mass),
-        1: lambda: expand(left, upstream, sizes, *mass),
-        3: lambda: tf.reduce_sum(right * expand(left, upstream, sizes), 1),
+    return {
+        "left": lambda: expand(right, tf.transpose(upstream, [0, 2, 1]), sizes, *mass),
+        "right": lambda: expand(left, upstream, sizes, *mass),
+        "mass": lambda: tf.reduce_sum(right * expand(left, upstream, sizes), 1),
     }
-    return kernels.wanted(op, gradients)
 
 
-@tf.RegisterGradient("KerasGdlExpandBlocks")
-def _expand_gradients(op: tf.Operation, upstream: tf.Tensor) -> list[tf.Tensor | None]:
+@expand.gradients
+def _expand_gradients(op: tf.Operation, upstream: tf.Tensor) -> dict[str, Any]:
     left, blocks, sizes, *mass = op.inputs
-    gradients = {
-        0: lambda: expand(upstream, tf.transpose(blocks, [0, 2, 1]), sizes, *mass),
-        1: lambda: project(left, upstream, sizes, *mass),
-        3: lambda: tf.reduce_sum(upstream * expand(left, blocks, sizes), 1),
+    return {
+        "left": lambda: expand(upstream, tf.transpose(blocks, [0, 2, 1]), sizes, *mass),
+        "blocks": lambda: project(left, upstream, sizes, *mass),
+        "mass": lambda: tf.reduce_sum(upstream * expand(left, blocks, sizes), 1),
     }
-    return kernels.wanted(op, gradients)
 
 
 def _project(left: tf.Tensor, right: tf.Tensor, sizes: tf.Tensor) -> tf.Tensor:

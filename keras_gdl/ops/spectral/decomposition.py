@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from keras_gdl.graph import cutoff
 from keras_gdl.graph.laplacian import ASYMMETRIC_WEIGHT, ASYMMETRY
-from keras_gdl.graph.spectrum import SIGN_TIE
 from keras_gdl.ops import segments, tensors, tracing
 from keras_gdl.ops.spectral.laplacian import WeightedGraph, raising_value_errors
 from keras_gdl.ops.spectral.signals import spoil_under_xla
 from keras_gdl.ops.tensors import Size, size_of
+from keras_gdl.spectra import cutoff
+from keras_gdl.spectra.spectrum import SIGN_TIE
 
 MAX_DENSE_NODES = 4096
 _ENTRIES_PER_STACK = 2**22

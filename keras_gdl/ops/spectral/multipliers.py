@@ -7,6 +7,7 @@ import tensorflow as tf
 from scipy.interpolate import CubicSpline
 
 from keras_gdl.ops import segments, tracing
+from keras_gdl.ops.placeholders import onnx_node
 from keras_gdl.ops.tensors import Size, size_of
 
 # Eigenvalues that span less than this share of their size are one repeated value.
@@ -27,6 +28,13 @@ def convolve(nodes: tf.Tensor, vectors: tf.Tensor, multipliers: tf.Tensor) -> tf
 @tracing.replaceable
 def transform(vectors: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
     return tf.matmul(vectors, columns, transpose_a=True)
+
+
+@tracing.onnx_form_of(transform)
+def _transform_in_onnx(vectors: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """The stock conversion would store a transposed copy of the basis too."""
+    spec = tf.TensorSpec([vectors.shape[1], columns.shape[1]], columns.dtype)
+    return onnx_node("Gemm", [vectors, columns], [spec], transA=1)[0]
 
 
 def index_positions(modes: Size, spanned: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -52,14 +52,14 @@ def spline_conv(
     array([[ 0.], [15.]], dtype=float32)
     """
     nodes = _as_float_tensor("nodes", nodes)
-    problem = pose(
+    problem = as_problem(
         *(nodes, edges, pseudo, kernel, kernel_size, degree, closed, aggregation),
         num_targets=num_targets,
     )
     return tf.cast(solve(problem, nodes.shape.rank), nodes.dtype)
 
 
-def pose(
+def as_problem(
     nodes: tf.Tensor,
     edges: Any,
     pseudo: Any,

@@ -4,15 +4,9 @@ import functools
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-import tensorflow as tf
-
-from keras_gdl.native import cuda_toolchain, library
-from keras_gdl.native.toolchain import BuildError
 from keras_gdl.ops.spline import self_check
-
-
-def devices() -> list[str]:
-    return [device.name for device in tf.config.list_logical_devices("GPU")]
+from keras_gdl.runtime import cuda_toolchain, library, paths
+from keras_gdl.runtime.toolchain import BuildError
 
 
 @functools.cache
@@ -26,7 +20,7 @@ def load() -> None:
 @functools.cache
 def obstacle() -> str | None:
     """What keeps the op off the GPUs, if there are any, with the cure. Tries once."""
-    if not devices():
+    if not paths.gpus():
         return None
     try:
         load()
@@ -52,7 +46,7 @@ def tensor_core_fault(dtype: str) -> str | None:
 def _check(dtypes: Sequence[str], product: str) -> str | None:
     # A new thread is outside the caller's trace, gradient tape and device scope.
     with ThreadPoolExecutor(1) as thread:
-        for device in devices():
+        for device in paths.gpus():
             found = thread.submit(self_check.find_fault, device, dtypes, product)
             if fault := found.result():
                 return f"{device}: {fault}"

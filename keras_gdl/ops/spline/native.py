@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from keras_gdl.native import library
-from keras_gdl.ops import kernels
+from keras_gdl.internals.tensorflow import unwatched_inputs
 from keras_gdl.ops.spline import plan, portable
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.ops.spline.problem import Problem
 from keras_gdl.ops.tensors import size_of
+from keras_gdl.runtime import library
 
 # Where the differentiable inputs stand, in both ops.
 _INPUTS = {"nodes": 0, "pseudo": 2, "kernel": 3, "root_kernel": 4, "bias": 5}
@@ -17,17 +17,17 @@ _PLAN, _UPSTREAM = 6, 7
 def convolve(problem: Problem, product: str | None = None) -> tf.Tensor:
     """`product` is the op's attribute where there is a GPU, and else None."""
     is_fused = problem.roots is None or problem.roots is problem.nodes
-    posed = problem if is_fused else Problem(*problem[:7])
+    fused = problem if is_fused else Problem(*problem[:7])
     missing = tf.zeros([0], problem.kernel.dtype)
     output, _ = library.load().keras_gdl_spline_conv(
-        *posed[:4],
-        root_kernel=missing if posed.root_kernel is None else posed.root_kernel,
-        bias=missing if posed.bias is None else posed.bias,
-        num_targets=posed.num_targets,
-        activation=posed.activation,
+        *fused[:4],
+        root_kernel=missing if fused.root_kernel is None else fused.root_kernel,
+        bias=missing if fused.bias is None else fused.bias,
+        num_targets=fused.num_targets,
+        activation=fused.activation,
         product=product or "auto",
-        **plan.shared_plan(posed, False, for_gpu=product is not None)._asdict(),
-        **posed.attributes(),
+        **plan.shared_plan(fused, False, for_gpu=product is not None)._asdict(),
+        **fused.attributes(),
     )
     if is_fused:
         return output
@@ -62,13 +62,13 @@ def _first_derivatives(
     op: tf.Operation, upstream: tf.Tensor, _: None
 ) -> list[tf.Tensor | None]:
     problem = _problem_of(op, upstream := tf.convert_to_tensor(upstream))
-    unwatched = kernels.unwatched(op)
+    unwatched = unwatched_inputs(op)
     needed = [
         name
         for name, index in _INPUTS.items()
         if index not in unwatched and getattr(problem, name) is not None
     ]
-    reverse = plan.Plan(op.inputs[_PLAN], op.inputs[-1])
+    reverse = plan.PlanInputs(op.inputs[_PLAN], op.inputs[-1])
     if not _is_missing(reverse.plan):
         reverse = plan.shared_plan(problem, True, _is_for_gpu(op))
     output, winners = op.outputs

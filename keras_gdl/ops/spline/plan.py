@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from keras_gdl.native import library
 from keras_gdl.ops.spline.problem import Problem
 from keras_gdl.ops.tensors import Size, size_of
+from keras_gdl.runtime import library
 
 # A graph holds its plans in this collection, so they go when it goes.
 _PLANS = object()
@@ -23,7 +23,7 @@ tf.no_gradient("KerasGdlSplinePlan")
 tf.no_gradient("KerasGdlSplineGpuPlan")
 
 
-class Plan(NamedTuple):
+class PlanInputs(NamedTuple):
     """As the convolution's ops take it. Only a GPU's plan has a label."""
 
     plan: tf.Tensor
@@ -42,10 +42,10 @@ def count_on_host(x: tf.Tensor) -> Size:
         return shape[-2]
 
 
-def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> Plan:
+def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> PlanInputs:
     geometry = (problem.edges, problem.pseudo)
     if tf.executing_eagerly() or not all(map(tf.is_symbolic_tensor, geometry)):
-        return Plan(_missing(), _missing())
+        return PlanInputs(_missing(), _missing())
     collection = tf.compat.v1.get_default_graph().get_collection_ref(_PLANS)
     if not collection:
         collection.append(({}, Counter()))
@@ -59,7 +59,7 @@ def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> Plan:
     backward = backward and not for_gpu and problem.aggregation != "max"
     # A lone pass expands each tile as it goes, which is as fast and saves the memory.
     if backward and users[key] == 1 and not is_constant:
-        return Plan(_missing(), _missing())
+        return PlanInputs(_missing(), _missing())
     if (key, backward) not in plans:
         # The op compares the inputs with the last ones, but can't read a GPU's.
         remember = is_constant and (not for_gpu or pseudo[0].type == "Const")
@@ -67,15 +67,17 @@ def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> Plan:
     return plans[key, backward]
 
 
-def _make(problem: Problem, backward: bool, for_gpu: bool, remember: bool) -> Plan:
+def _make(
+    problem: Problem, backward: bool, for_gpu: bool, remember: bool
+) -> PlanInputs:
     ops = library.load()
     sources = count_on_host(problem.nodes) if for_gpu else size_of(problem.nodes, 1)
     inputs = (problem.edges, problem.pseudo, sources, problem.num_targets)
     attributes = {**problem.attributes(), "remember": remember}
     if for_gpu:
-        return Plan(*ops.keras_gdl_spline_gpu_plan(*inputs, **attributes))
+        return PlanInputs(*ops.keras_gdl_spline_gpu_plan(*inputs, **attributes))
     plan = ops.keras_gdl_spline_plan(*inputs, **attributes, backward=backward)
-    return Plan(plan, _missing())
+    return PlanInputs(plan, _missing())
 
 
 def _missing() -> tf.Tensor:

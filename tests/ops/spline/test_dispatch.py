@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 
 from keras_gdl import __main__ as command_line
-from keras_gdl.native import library
-from keras_gdl.native.toolchain import BuildError
 from keras_gdl.ops.spline import dispatch, gpu, native, self_check
+from keras_gdl.runtime import library, paths
+from keras_gdl.runtime.toolchain import BuildError
 from tests.support import ramp_feed, ramp_layer
 
 DEVICE = "/device:CPU:0"
@@ -18,7 +18,7 @@ DEVICE = "/device:CPU:0"
 @pytest.fixture
 def one_gpu(monkeypatch):
     monkeypatch.setenv("KERAS_GDL_KERNELS", "auto")
-    monkeypatch.setattr(gpu, "devices", lambda: [DEVICE])
+    monkeypatch.setattr(paths, "gpus", lambda: [DEVICE])
     monkeypatch.setattr(gpu, "load", library.load)
     caches = (gpu.obstacle, gpu.tensor_core_fault, dispatch._warn_once)
     for cache in caches:
@@ -62,7 +62,7 @@ def trace_a_step():
 
 
 def test_without_a_gpu_nothing_is_built_for_one(one_gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "devices", list)
+    monkeypatch.setattr(paths, "gpus", list)
     monkeypatch.setattr(gpu, "load", raising(AssertionError()))
     assert trace_a_step() == (True, [])
 
@@ -167,7 +167,7 @@ def test_an_error_of_cuda_means_the_portable_path(one_gpu, monkeypatch):
 
 
 def test_every_gpu_is_checked(one_gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "devices", lambda: ["first", "second"])
+    monkeypatch.setattr(paths, "gpus", lambda: ["first", "second"])
     faults = {"second": "it is wrong."}
     monkeypatch.setattr(self_check, "find_fault", lambda name, *_: faults.get(name))
     assert "on second: it is wrong." in gpu.obstacle()
@@ -212,7 +212,7 @@ def test_a_real_gpu_passes_the_self_check_and_refuses_a_bad_edge():
     assert gpu.obstacle() is None
     assert not any(map(gpu.tensor_core_fault, self_check.TYPES))
     with (
-        tf.device(gpu.devices()[0]),
+        tf.device(paths.gpus()[0]),
         pytest.raises(tf.errors.InvalidArgumentError, match="Edge 0 has target 2"),
     ):
         ramp_layer()(**ramp_feed(edges=[(0, 2)]))

@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 import keras_gdl as gdl
-from keras_gdl.native import library
+from keras_gdl.runtime import library
 
 NODES = 40
 rng = np.random.default_rng(0)

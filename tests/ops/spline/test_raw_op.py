@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from keras_gdl.native import library
+from keras_gdl.runtime import library
 
 SHARED = {
     "nodes": np.ones((1, 2, 1), "float32"),

@@ -1,1 +1,0 @@
-"""The ONNX forms of `keras_gdl.ops.geometry`."""

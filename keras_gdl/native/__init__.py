@@ -1,1 +1,0 @@
-"""Builds, caches and loads the C++ libraries."""

@@ -1,0 +1,1 @@
+"""Which path runs; building, caching and loading the C++ libraries."""

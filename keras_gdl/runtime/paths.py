@@ -1,0 +1,34 @@
+"""Whether the native kernels may run, and can."""
+
+import functools
+import os
+
+import tensorflow as tf
+
+from keras_gdl.arguments import check_choice
+from keras_gdl.runtime import library
+from keras_gdl.runtime.toolchain import BuildError
+
+
+def mode() -> str:
+    value = os.environ.get("KERAS_GDL_KERNELS") or "auto"
+    return check_choice("KERAS_GDL_KERNELS", value, ("auto", "native", "portable"))
+
+
+def gpus() -> list[str]:
+    return [device.name for device in tf.config.list_logical_devices("GPU")]
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """What keeps the CPU kernels from running, with the cure. Tries only once."""
+    try:
+        library.load()
+    except BuildError as error:
+        return str(error)
+    return None
+
+
+def refuse_if_required(cause: str | None) -> None:
+    if cause and mode() == "native":
+        raise RuntimeError(f"KERAS_GDL_KERNELS=native, but the op can't run. {cause}")

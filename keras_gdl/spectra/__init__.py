@@ -1,0 +1,1 @@
+"""The lowest modes of graphs, meshes and clouds, in NumPy and SciPy."""
