@@ -1,19 +1,20 @@
 """Lowers the placeholders under Keras's own `model.export(format="onnx")`.
 
-Keras passes tf2onnx no hook, so this is a handler for all conversions. It is one for
-`PyFunc`, which has none, and it leaves a user's own as it finds it.
+Keras passes tf2onnx no hook, so this is a handler for all conversions, from the first
+such export on. It is one for `PyFunc`, which has none, and it leaves a user's own as it
+finds it.
 """
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from tf2onnx.handler import tf_op
-
 from keras_gdl.ops import placeholders, tracing
 
 
 def register() -> None:
+    from tf2onnx.handler import tf_op
+
     tf_op.register_handler(_expand, tracing.OPSET, ["PyFunc"], "", {})
 
 

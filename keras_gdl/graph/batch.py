@@ -195,6 +195,6 @@ def _refuse_lost(name: str, are_lost: Any, numbers: Sequence[int]) -> None:
     if np.any(are_lost):
         raise ValueError(
             f"float32, which the first graphs gave `{name}`, can't hold the "
-            f"differences within that of graph {numbers[np.argmax(are_lost)]}. Put "
-            "such a graph first, or subtract a common origin."
+            f"differences within that of graph {numbers[int(np.argmax(are_lost))]}. "
+            "Put such a graph first, or subtract a common origin."
         )

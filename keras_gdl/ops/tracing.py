@@ -33,6 +33,9 @@ _TARGET: contextvars.ContextVar[Target | None] = contextvars.ContextVar(
 
 _FORMS: dict[Callable[..., Any], Callable[..., Any]] = {}
 
+# What the exporter must do before Keras has tf2onnx convert placeholders.
+BEFORE_ANOTHERS_CONVERSION: list[Callable[[], None]] = []
+
 for_xla = is_tracing_for_xla
 # For a SavedModel: each function runs as it is, and keeps to TensorFlow's own ops.
 in_stock_ops: Target = operator.call
@@ -115,5 +118,7 @@ def _target() -> Target | None:
                 f"`keras_gdl.export_onnx`, or pass opset_version={OPSET} to "
                 "`model.export`."
             )
+        for prepare in BEFORE_ANOTHERS_CONVERSION:
+            prepare()
         return as_placeholder
     return in_stock_ops if is_tracing_for_keras_export() else None

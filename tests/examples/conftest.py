@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 import keras_gdl as gdl
-from keras_gdl.ops.spectral import multipliers
+from keras_gdl.ops.spectral import heat, multipliers
 from tests.support import ROOT
 
 
@@ -28,8 +28,8 @@ def check_accuracy(request, monkeypatch):
     """
     if request.param == "whole":
 
-        def check(accuracy):
-            assert accuracy > 0.9
+        def check(accuracy, least=0.9):
+            assert accuracy > least
 
         return check
 
@@ -43,10 +43,10 @@ def check_accuracy(request, monkeypatch):
         return tf.tensordot(nodes, tf.reduce_mean(factors, 0), 1)
 
     monkeypatch.setattr(gdl.layers.SplineConv, "call", without_edges)
-    monkeypatch.setattr(gdl, "export_onnx", lambda *_, **__: None)  # It saves time.
     monkeypatch.setattr(multipliers, "convolve", without_basis)
+    monkeypatch.setattr(heat, "diffuse", lambda nodes, _, times: nodes + 0 * times)
 
-    def check(accuracy):
-        assert accuracy < 0.7
+    def check(accuracy, least=0.9):
+        assert accuracy < least - 0.2
 
     return check

@@ -36,7 +36,7 @@ def test_cora(run, monkeypatch, check_accuracy):
     check_accuracy(run("cora", "--seeds", 1, "--epochs", 60)["results"][0])
 
 
-def test_mesh_correspondence_on_a_folder(run, tmp_path):
+def test_mesh_correspondence_on_a_folder(run, tmp_path, check_accuracy):
     """All vertices have the same feature, so only the convolutions tell them apart."""
     rng = np.random.default_rng(0)
     mesh = random_mesh(rng, 20)
@@ -46,7 +46,7 @@ def test_mesh_correspondence_on_a_folder(run, tmp_path):
         shape = trimesh.Trimesh(bent, mesh.faces, process=False)
         shape.export(tmp_path / f"tr_reg_{number:03}.ply")
     results = run("mesh_correspondence", tmp_path, "--epochs", 4)
-    assert np.mean(results["in_keras"] == np.arange(20)) > 0.9
+    check_accuracy(np.mean(results["in_keras"] == np.arange(20)))
     assert np.array_equal(results["in_keras"], results["in_onnx"])
 
 

@@ -3,15 +3,18 @@ import numpy as np
 from tests.surfaces import lump
 
 
-def test_every_network_is_scored_on_each_sampling(run, tmp_path):
-    """The guide's test holds diffusion to learning. This one runs the whole script."""
-    stretches = np.random.default_rng(0).uniform(0.15, 0.2, (5, 1, 3))
+def test_the_networks_find_the_parts_on_each_sampling(run, tmp_path, check_accuracy):
+    """The bodies stand at any height, so a point alone can't tell its part."""
+    rng = np.random.default_rng(0)
+    stretches = rng.uniform(0.19, 0.2, (10, 1, 3))
+    heights = rng.uniform(-1, 1, (10, 1, 1)) * [0, 1, 0]
     for name, level in [("coarse", 1), ("fine", 2)]:
-        mesh = lump(level)
-        np.savez(
-            tmp_path / name, positions=mesh.positions * stretches, faces=mesh.faces
-        )
+        mesh = lump(level, axes=(1, 3, 1.1))
+        positions = mesh.positions * stretches + heights
+        np.savez(tmp_path / name, positions=positions, faces=mesh.faces)
     networks = "diffusion", "voxel_spline"
-    options = "--modes", 9, "--epochs", 20, "--networks", *networks
+    options = "--modes", 9, "--epochs", 40, "--networks", *networks
     results = run("surface_segmentation", "coarse.npz", "fine.npz", *options)["results"]
-    assert len(results) == 6 and min(results.values()) > 2 / 8
+    assert len(results) == 6
+    for network in networks:
+        check_accuracy(results[network, "coarse meshes"], least=0.7)

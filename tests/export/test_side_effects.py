@@ -1,5 +1,6 @@
 """An export leaves tf2onnx, TensorFlow and other threads as it found them."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import keras
@@ -39,19 +40,47 @@ def test_tf2onnx_converts_another_model_as_before(tmp_path):
     run_python("-c", f"FOLDER = {str(tmp_path)!r}" + PROGRAM)
 
 
+def test_importing_and_our_own_export_register_nothing_with_tf2onnx(tmp_path):
+    program = f"""
+import keras_gdl as gdl
+from tests.support import ramp_model
+from tf2onnx.handler import tf_op
+
+gdl.export_onnx(ramp_model(), "{tmp_path}/model.onnx")
+opsets = [opset for domain in tf_op.get_opsets().values() for opset in domain]
+assert any("Add" in x for x in opsets) and not any("PyFunc" in x for x in opsets)
+"""
+    run_python("-c", program)
+
+
 def test_exports_from_several_threads_all_succeed(tmp_path):
+    """Four exports and a plain trace meet inside their models, before the layer."""
+    meeting, local = threading.Barrier(5, timeout=120), threading.local()
+
+    class Meet(keras.layers.Layer):
+        def call(self, x):
+            if not tf.executing_eagerly() and vars(local).pop("is_expected", False):
+                meeting.wait()
+                met.append(True)
+            return x
+
     def export(number):
-        gdl.export_onnx(models[number], tmp_path / f"{number}.onnx", ramp_feed())
+        local.is_expected = True
+        gdl.export_onnx(models[number], tmp_path / f"{number}.onnx")
         return OnnxModel(tmp_path / f"{number}.onnx")(ramp_feed())
 
-    shared = ramp_model()
-    models = [keras.Model(shared.input, shared.output * (n + 1)) for n in range(4)]
+    def trace():
+        local.is_expected = True
+        return tf.function(models[0], autograph=False)(ramp_feed())
+
+    met, shared = [], ramp_model()
+    output = shared({name: Meet()(x) for name, x in shared.input.items()})
+    models = [keras.Model(shared.input, output * (n + 1)) for n in range(4)]
     with ThreadPoolExecutor(5) as pool:
-        exports = pool.map(export, range(4))
-        # The target of an export is its own thread's.
-        traced = pool.submit(tf.function(shared), ramp_feed())
+        exports, traced = pool.map(export, range(4)), pool.submit(trace)
     assert_allclose([x[1, 0] for x in exports], [15, 30, 45, 60])
-    assert traced.result().numpy().tolist() == [[0], [15]]
+    # The target of an export is its own thread's.
+    assert traced.result().numpy().tolist() == [[0], [15]] and len(met) == 5
 
 
 def test_the_sample_is_compared_without_tensor_float_32(tmp_path):

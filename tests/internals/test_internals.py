@@ -1,11 +1,13 @@
-"""Each test fails when Keras changes what `keras_gdl.internals` relies on."""
+"""Each test fails when a library changes what `keras_gdl.internals` relies on."""
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from tf2onnx import tf_loader
+from tf2onnx.graph import Graph
 
-from keras_gdl.internals import exporting, layers, losses, reading
+from keras_gdl.internals import exporting, layers, losses, reading, tensorflow, tf2onnx
 
 
 class Spy(keras.layers.Layer):
@@ -126,3 +128,41 @@ def test_a_callback_chooses_the_first_epoch():
             np.ones(1), np.ones(1), epochs=3, callbacks=[callback], verbose=0
         )
         assert run.epoch == epochs
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_a_trace_for_xla_is_told_from_another(compiles):
+    traced = tf.function(tensorflow.is_tracing_for_xla, jit_compile=compiles)
+    assert bool(traced()) == compiles
+
+
+def test_a_gradient_function_learns_which_inputs_no_tape_watches():
+    seen = []
+
+    @tf.RegisterGradient("NotesUnwatchedInputs")
+    def gradients(op, upstream):
+        seen.append(tensorflow.unwatched_inputs(op))
+        return upstream, upstream
+
+    @tf.function(autograph=False)
+    def differentiate(x, y):
+        graph = tf.compat.v1.get_default_graph()
+        override = graph.gradient_override_map({"AddV2": "NotesUnwatchedInputs"})
+        with tf.GradientTape() as tape, override:
+            tape.watch(x)
+            total = x + y
+        return tape.gradient(total, x)
+
+    differentiate(tf.ones([]), tf.ones([]))
+    assert seen == [{1}]
+
+
+def test_the_bodies_of_loops_outlast_an_inner_conversion():
+    body = Graph([], opset=18)
+    tf_loader.set_function("outer_body", body)
+    with tf2onnx.inside_another_conversion():
+        tf_loader.clear_functions()
+    assert tf_loader.find_function("outer_body") is body
+    tf_loader.clear_functions()
+    tf2onnx.read_from_outer_scope(body, "captured")
+    assert body.ta_reads == ["captured"]
