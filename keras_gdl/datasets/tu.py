@@ -9,6 +9,7 @@ import numpy as np
 
 from keras_gdl.datasets.download import data_folder, whole_folder
 from keras_gdl.datasets.tables import read_table
+from keras_gdl.files.contents import integers
 from keras_gdl.graph.columns import narrowed
 from keras_gdl.graph.graph import Graph
 
@@ -46,10 +47,14 @@ def load_tu(name: str, folder: str | os.PathLike[str] | None = None) -> TU:
         path = root / f"{name}_{part}.txt"
         if rows is not None and not path.exists():
             return None
-        dtype = "float64" if "attributes" in part else "int64"
-        values = read_table(path, dtype, ",", _TEMPORAL if "node" in part else "")
-        if dtype == "float64":
+        values = read_table(path, float, ",", _TEMPORAL if "node" in part else "")
+        if "attributes" in part:
             values = narrowed(str(path), values, np.dtype("float32"))
+        else:
+            try:
+                values = integers("an index or a label", values)
+            except ValueError as error:
+                raise ValueError(f"Can't read {path}: {error}.") from None
         if rows not in (None, len(values)):
             raise ValueError(f"{path} has {len(values):,} rows instead of {rows:,}.")
         return values

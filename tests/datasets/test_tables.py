@@ -2,6 +2,7 @@
 
 import errno
 import gzip
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -65,6 +66,15 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, save):
     check_linqs(*load_linqs("c", write(tmp_path / "c", "c.{}", LINQS_FILES, save)))
 
 
+@pytest.mark.parametrize("style", ["{:.1f}", "{:.0E}"])
+def test_tu_indices_may_be_written_as_floats(tmp_path, style):
+    files = {
+        part: re.sub(r"(?<![.\d])\d(?![.\d])", lambda n: style.format(int(n[0])), text)
+        for part, text in TU_FILES.items()
+    }
+    check_tu(*load_tu("T", write(tmp_path / "T", "T_{}.txt", files)))
+
+
 def test_linqs_files_may_be_gzipped_and_cite_unknown_papers(tmp_path):
     files = {**LINQS_FILES, "cites": LINQS_FILES["cites"] + "p2\tgone\n"}
     folder = write(
@@ -89,6 +99,7 @@ def test_a_regression_without_features(tmp_path):
         ("A", "1, 2\n2", r"Can't read .*T_A.txt"),
         ("node_labels", "0, 0\n0, 0, 5, 1\n", "row 2 has 4 values.*Temporal sets"),
         ("node_attributes", "1e39\n" * 5, "attributes.txt must fit into float32"),
+        ("A", "1, 2.5\n", r"T_A.txt: .* whole number .* not 2.5"),
         ("graph_indicator", "", "T_graph_indicator.txt must ascend"),
         ("node_labels", "1\n", "T_node_labels.txt has 1 rows instead of 5"),
     ],
