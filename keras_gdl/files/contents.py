@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -64,9 +64,8 @@ def integers(
     if result is not values:
         changed = result != values
         if values.dtype.kind == "f":
-            changed |= np.abs(values) >= np.float64(
-                2**53
-            )  # Digits may be lost already.
+            # Digits may be lost already.
+            changed |= np.abs(values) >= np.float64(2**53)
         if changed.any():
             raise ValueError(
                 f"it is damaged: {name} must be a whole number that {result.dtype} "
@@ -109,12 +108,25 @@ def unit_colors(channels: np.ndarray) -> np.ndarray:
     return np.minimum(colors, 1).astype(np.float32)
 
 
-def cloud_of_columns(columns: Mapping[str, Callable[[], np.ndarray]]) -> Contents:
+def merged_normals(normals: np.ndarray, vertices: np.ndarray, count: int) -> np.ndarray:
+    """Each vertex's normal: that of its corners, or else their mean direction."""
+    result = np.zeros((count, 3), normals.dtype)
+    result[vertices] = normals
+    differs = np.unique(vertices[(result[vertices] != normals).any(axis=1)])
+    sums = np.stack([np.bincount(vertices, n, count)[differs] for n in normals.T], 1)
+    lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+    result[differs] = sums / np.where(lengths > 0, lengths, 1)
+    return result
+
+
+def cloud_of_columns(
+    columns: Mapping[str, Callable[[], np.ndarray]], axes: Sequence[str] = "xyz"
+) -> Contents:
     """Finds positions, normals and colours among named columns, in either case."""
     names = {name.lower(): name for name in columns}
-    names |= {name: name for name in columns if name.islower()}
+    names |= {name: name for name in columns}
 
-    def stack(group: tuple[str, ...]) -> np.ndarray:
+    def stack(group: Sequence[str]) -> np.ndarray:
         parts = [columns[names[name]]() for name in group]
         if any(part.ndim != 1 for part in parts):
             raise ValueError(
@@ -122,7 +134,10 @@ def cloud_of_columns(columns: Mapping[str, Callable[[], np.ndarray]]) -> Content
             )
         return np.stack(parts, axis=1)
 
-    if missing := [axis for axis in "xyz" if axis not in names]:
+    def colors(group: Sequence[str]) -> np.ndarray:
+        return unit_colors(stack(group))
+
+    if missing := [axis for axis in axes if axis not in names]:
         raise ValueError(
             f"its points have no `{missing[0]}`, only {', '.join(columns) or 'nothing'}"
         )
@@ -132,13 +147,8 @@ def cloud_of_columns(columns: Mapping[str, Callable[[], np.ndarray]]) -> Content
             attributes.setdefault("normals", functools.partial(stack, group))
     for group in _COLORS:
         if names.keys() >= set(group):
-            channels = functools.partial(stack, group)
-            attributes.setdefault("colors", colors_of(channels))
-    return Contents(stack(("x", "y", "z")), attributes=attributes)
-
-
-def colors_of(channels: Callable[[], np.ndarray]) -> Callable[[], np.ndarray]:
-    return lambda: unit_colors(channels())
+            attributes.setdefault("colors", functools.partial(colors, group))
+    return Contents(stack(axes), attributes=attributes)
 
 
 def require_bytes(what: str, needed: int, present: int) -> None:
@@ -149,8 +159,8 @@ def require_bytes(what: str, needed: int, present: int) -> None:
         )
 
 
-def missing_extra(kind: str, error: ImportError) -> ImportError:
+def missing_library(kind: str, requirement: str, error: ImportError) -> ImportError:
     return ImportError(
-        f"Reading {kind} files needs {error.name or 'another library'}, from the "
-        '`points` extra: pip install "keras-gdl[points]".'
+        f"Reading {kind} files needs {error.name or 'another library'}. Install it "
+        f'with: pip install "{requirement}"'
     )

@@ -10,9 +10,16 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from keras_gdl.files.contents import Contents, integers, require_bytes, unit_colors
+from keras_gdl.files.contents import (
+    Contents,
+    integers,
+    merged_normals,
+    require_bytes,
+    unit_colors,
+)
 from keras_gdl.files.gltf_buffers import Document, natural
 from keras_gdl.files.gltf_scene import INSTANCING, Scene
+from keras_gdl.files.welding import weld
 
 # Instances let a small file ask for any amount of memory. It may have an entry for each
 # of its bytes, and so many more.
@@ -34,6 +41,7 @@ class _Part(NamedTuple):
     weights: list[float]  # Of its morph targets.
     matrices: np.ndarray
     vertices: int
+    node: int  # Its place in `Scene.shown`.
 
 
 def read_binary(stream: BinaryIO) -> Contents:
@@ -62,12 +70,20 @@ def read_text(stream: BinaryIO) -> Contents:
 
 def _read(text: bytes, chunk: memoryview | None, folder: Path) -> Contents:
     try:
-        tree = json.loads(text.decode("utf-8-sig", errors="replace"))
+        tree = json.loads(
+            text.decode("utf-8-sig", errors="replace"), parse_float=_number
+        )
         document = Document(tree, chunk, folder)
         _check_support(document.tree)
         return _joined(document, _parts(document))
     except (json.JSONDecodeError, *_MALFORMED) as error:
         raise ValueError(f"its JSON is truncated or damaged: {error!r:.200}") from error
+
+
+def _number(word: str) -> float:
+    """JSON has one type of number, so 3.0 is as good a count as 3."""
+    value = float(word)
+    return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _check_support(tree: dict[str, Any]) -> None:
@@ -84,31 +100,24 @@ def _check_support(tree: dict[str, Any]) -> None:
 def _parts(document: Document) -> list[_Part]:
     """By mesh, then by primitive, then by node."""
     scene, shown, entries = Scene(document), [], 0
-    for node, matrix in scene.shown:
+    for place, (node, _) in enumerate(scene.shown):
         mesh = document.item("meshes", node["mesh"])
         for number, primitive in enumerate(mesh["primitives"]):
-            _check_compression(document, primitive)
             if "POSITION" not in primitive["attributes"]:
-                raise ValueError(f"its mesh {node['mesh']} has a part without POSITION")
+                continue  # The specification has viewers pass over it.
+            _check_compression(document, primitive)
             count = len(document.array(primitive["attributes"]["POSITION"], 3))
-            indices = (
-                document.count(primitive["indices"])
-                if "indices" in primitive
-                else count
-            )
-            entries += scene.copies(node) * (count + indices + 16)
+            indices = primitive.get("indices", primitive["attributes"]["POSITION"])
+            entries += scene.copies(node) * (count + document.count(indices) + 16)
             if entries > MAX_ENTRIES + document.bytes_read():
                 raise ValueError(
                     f"its scene has more than {MAX_ENTRIES:,} vertices and indices "
                     "beyond those that it stores"
                 )
             weights = node.get("weights", mesh.get("weights", []))
-            shown.append(
-                ((node["mesh"], number), primitive, weights, node, matrix, count)
-            )
-    hidden = len(document.tree.get("meshes", [])) - len(
-        {n["mesh"] for n, _ in scene.shown}
-    )
+            shown.append((node["mesh"], number, place, primitive, weights, count))
+    in_scene = {node["mesh"] for node, _ in scene.shown}
+    hidden = len(document.tree.get("meshes", [])) - len(in_scene)
     if hidden and shown:
         warnings.warn(
             f"{hidden} of the glTF file's meshes aren't in its default scene, and are "
@@ -116,10 +125,8 @@ def _parts(document: Document) -> list[_Part]:
             stacklevel=6,
         )
     return [
-        _Part(primitive, weights, scene.matrices(node, matrix, primitive, count), count)
-        for _, primitive, weights, node, matrix, count in sorted(
-            shown, key=lambda s: s[0]
-        )
+        _Part(primitive, weights, scene.matrices(place, primitive, count), count, place)
+        for _, _, place, primitive, weights, count in sorted(shown)
     ]
 
 
@@ -143,9 +150,14 @@ def _joined(document: Document, parts: list[_Part]) -> Contents:
     for part in parts:
         points = _morphed(document, part, "POSITION")
         moved = _apply(part.matrices[..., :3, :3], points) + part.matrices[..., :3, 3]
-        positions.append(moved.reshape(-1, 3))
         triangles, lines = _topology(document, part)
         offsets = total + part.vertices * np.arange(len(moved))[:, None, None]
+        # A fourth coordinate keeps apart what must not be welded: the copies of a mesh,
+        # and the points of a cloud.
+        owners = part.node * MAX_ENTRIES + np.arange(len(moved)).repeat(part.vertices)
+        if part.primitive.get("mode") == _POINTS:
+            owners = -1 - total - np.arange(len(owners))
+        positions.append(np.column_stack([moved.reshape(-1, 3), owners]))
         triangles = triangles + offsets
         # A mirror turns the faces inside out.
         is_mirrored = (np.linalg.det(part.matrices[..., :3, :3]) < 0).all(axis=1)
@@ -155,14 +167,17 @@ def _joined(document: Document, parts: list[_Part]) -> Contents:
         total += len(positions[-1])
     corners = np.concatenate(faces)
     sizes = np.full(len(corners) // 3, 3)
+    # glTF has to repeat a vertex for each normal, texture coordinate and material.
+    points = np.concatenate(positions)
+    firsts, numbers = weld(points, corners, sizes)
     contents = Contents(
-        np.concatenate(positions), corners, sizes, np.concatenate(edges)
+        points[firsts, :3], numbers[corners], sizes, numbers[np.concatenate(edges)]
     )
     for name in parts[0].primitive["attributes"]:
         if name != "POSITION" and all(name in p.primitive["attributes"] for p in parts):
             for key in (_ALIASES.get(name, name), name):
                 contents.attributes[key] = functools.partial(
-                    _attribute, document, parts, name, key
+                    _attribute, document, parts, name, key, firsts, numbers
                 )
     return contents
 
@@ -174,16 +189,13 @@ def _apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _morphed(document: Document, part: _Part, name: str) -> np.ndarray:
-    values = document.array(
-        part.primitive["attributes"][name], 3, part.vertices
-    ).astype(float)
-    for target, weight in zip(
-        part.primitive.get("targets", []), part.weights, strict=False
-    ):
+    def array(source: dict[str, Any]) -> np.ndarray:
+        return document.array(source[name], 3, part.vertices).astype(float)
+
+    values, targets = array(part.primitive["attributes"]), part.primitive.get("targets")
+    for target, weight in zip(targets or [], part.weights, strict=False):
         if weight and name in target:
-            values += np.float64(weight) * document.array(
-                target[name], 3, part.vertices
-            )
+            values += np.float64(weight) * array(target)
     return values
 
 
@@ -204,12 +216,12 @@ def _topology(document: Document, part: _Part) -> tuple[np.ndarray, np.ndarray]:
     triangles = lines = indices[:0]
     if mode == _TRIANGLES:
         triangles = indices
-    elif mode == _STRIP:
-        triangles = np.stack([indices[:-2], indices[1:-1], indices[2:]], axis=1)
-        triangles[1::2] = triangles[1::2, ::-1]
-    elif mode == _FAN:
-        apexes = np.repeat(indices[:1], len(indices[2:]))
-        triangles = np.stack([apexes, indices[1:-1], indices[2:]], axis=1)
+    elif mode in (_STRIP, _FAN):
+        # trimesh is slow to import, and few files get here.
+        from trimesh.util import triangle_fans_to_faces, triangle_strips_to_faces
+
+        split = triangle_fans_to_faces if mode == _FAN else triangle_strips_to_faces
+        triangles = split([indices]) if len(indices) > 2 else triangles
     elif mode == _LINES:
         lines = indices
     elif mode != _POINTS:
@@ -219,7 +231,12 @@ def _topology(document: Document, part: _Part) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _attribute(
-    document: Document, parts: list[_Part], name: str, key: str
+    document: Document,
+    parts: list[_Part],
+    name: str,
+    key: str,
+    firsts: np.ndarray,
+    numbers: np.ndarray,
 ) -> np.ndarray:
     def of(part: _Part) -> np.ndarray:
         if name == "NORMAL":
@@ -227,16 +244,17 @@ def _attribute(
         values = document.array(part.primitive["attributes"][name], rows=part.vertices)
         if key == "colors":
             # glTF's floats are fractions, and may be brighter than white.
-            values = unit_colors(
-                values.clip(0, 1) if values.dtype.kind == "f" else values
-            )[:, :3]
+            values = values.clip(0, 1) if values.dtype.kind == "f" else values
+            values = unit_colors(values)[:, :3]
         return np.tile(values, (len(part.matrices), 1))
 
     try:
         values = np.concatenate([of(part) for part in parts])
     except _MALFORMED as error:
         raise ValueError(f"its {name} is damaged: {error!r:.200}") from error
-    return values[:, 0] if values.shape[1] == 1 else values
+    if name == "NORMAL":
+        return merged_normals(values, numbers, len(firsts))
+    return values[firsts, 0] if values.shape[1] == 1 else values[firsts]
 
 
 def _normals(document: Document, part: _Part) -> np.ndarray:

@@ -42,14 +42,9 @@ class Scene:
     def copies(self, node: dict[str, Any]) -> int:
         return max(map(self._document.count, _instances(node).values()), default=1)
 
-    def matrices(
-        self,
-        node: dict[str, Any],
-        matrix: np.ndarray,
-        primitive: dict[str, Any],
-        count: int,
-    ) -> np.ndarray:
+    def matrices(self, place: int, primitive: dict[str, Any], count: int) -> np.ndarray:
         """`[copies, 1 or count, 4, 4]`, which move a primitive's vertices."""
+        node, matrix = self.shown[place]
         if "skin" in node and "JOINTS_0" in primitive["attributes"]:
             # The joints alone place a skinned mesh.
             return self._skinned(node["skin"], primitive["attributes"], count)[None]

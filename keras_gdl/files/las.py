@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import shutil
 import struct
 from collections.abc import Iterator
 from typing import Any, BinaryIO
@@ -10,14 +11,20 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from keras_gdl.files.contents import (
+    Attributes,
     Contents,
     cloud_of_columns,
-    missing_extra,
+    missing_library,
     require_bytes,
 )
 
 _HEADER, _RECORD_HEADER = 227, 54
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format, in LAZ 1.4.
+_EXTRA_BYTES = (b"LASF_Spec", 4)  # The records that describe extra dimensions.
+# A dimension's type, options, name, value for no data, scales and offsets.
+_DIMENSION = struct.Struct("<2xBB32s4x24s48x24s24s32x")
+_TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
+_HAS_NO_DATA, _HAS_SCALE, _HAS_OFFSET = 1, 8, 16
 _CHUNK = 1 << 24  # Bytes of points at a time: a compressed file's count can be false.
 
 
@@ -26,9 +33,10 @@ def read(stream: BinaryIO) -> Contents:
         import laspy
         import lazrs
     except ImportError as error:
-        raise missing_extra("LAS and LAZ", error) from error
+        raise missing_library("LAS and LAZ", "laspy[lazrs]", error) from error
 
     size = _check_header(stream)
+    stream, descriptions = _without_extra_dimensions(stream)
     with _as_damage():
         reader = laspy.LasReader(
             stream, closefd=False, laz_backend=laspy.LazBackend.Lazrs, read_evlrs=False
@@ -38,7 +46,7 @@ def read(stream: BinaryIO) -> Contents:
         _check_chunks(lazrs, stream, header, size)
     else:
         _check_points(header, size)
-    with _as_damage():
+    with _as_damage(), stream:
         chunks = reader.chunk_iterator(_CHUNK // header.point_format.size)
         arrays = [chunk.array for chunk in chunks]
     if not arrays:
@@ -59,9 +67,76 @@ def read(stream: BinaryIO) -> Contents:
     # X, Y and Z are the stored integers. In lower case they are scaled and moved.
     names = [
         n.lower() if n in ("X", "Y", "Z") else n
-        for n in header.point_format.dimension_names
+        for n in header.point_format.standard_dimension_names
     ]
-    return cloud_of_columns({name: functools.partial(column, name) for name in names})
+    columns: Attributes = {name: functools.partial(column, name) for name in names}
+    rows = points.array.view(np.uint8).reshape(len(points), -1)
+    _add_extras(
+        columns, rows[:, header.point_format.num_standard_bytes :], descriptions
+    )
+    return cloud_of_columns(columns)
+
+
+def _without_extra_dimensions(file: BinaryIO) -> tuple[BinaryIO, bytes]:
+    """A copy in which laspy finds no Extra Bytes record, and those records' data.
+
+    laspy reads only the first of them, and refuses the points for a fault in it.
+    """
+    shutil.copyfileobj(file, stream := io.BytesIO())
+    with stream.getbuffer() as data, _as_damage():
+        place, _, count = struct.unpack_from("<HII", data, 94)
+        descriptions = b""
+        for _ in range(count):
+            user, kind, length = struct.unpack_from("<2x16sHH", data, place)
+            start = place + _RECORD_HEADER
+            if (user.partition(b"\0")[0], kind) == _EXTRA_BYTES:
+                record = bytes(data[start : start + length])
+                descriptions += record[: len(record) - len(record) % _DIMENSION.size]
+                data[place + 2 : place + 18] = bytes(16)
+            place = start + length
+    stream.seek(0)
+    return stream, descriptions
+
+
+def _add_extras(columns: Attributes, rows: np.ndarray, descriptions: bytes) -> None:
+    """Adds the dimensions for which the points' extra bytes, `rows`, have room."""
+    for kind, options, label, *values in _DIMENSION.iter_unpack(descriptions):
+        # Type 0 is plain bytes, and its options count them.
+        dtype = np.dtype("<" + _TYPES[(kind - 1) % 10] if kind else "u1")
+        size = dtype.itemsize * ((kind + 9) // 10 if kind else options)
+        if kind > 30 or size > rows.shape[1]:
+            break
+        name = label.partition(b"\0")[0].decode(errors="replace")
+        while name in columns:
+            name = f"extra_{name}"
+        own, rows = rows[:, :size], rows[:, size:]
+        columns[name] = functools.partial(
+            _extra, own, dtype, options * (kind > 0), *values
+        )
+    if rows.size:
+        columns["ExtraBytes"] = lambda: rows[:, 0] if rows.shape[1] == 1 else rows
+
+
+def _extra(
+    rows: np.ndarray,
+    dtype: np.dtype,
+    options: int,
+    no_data: bytes,
+    scales: bytes,
+    offsets: bytes,
+) -> np.ndarray:
+    values = stored = np.ascontiguousarray(rows).view(dtype)
+    width = stored.shape[1]
+    if options & _HAS_SCALE:
+        values = values * np.frombuffer(scales, "<f8", width)
+    if options & _HAS_OFFSET:
+        values = values + np.frombuffer(offsets, "<f8", width)
+    if options & _HAS_NO_DATA:
+        # It is stored in the widest type of its kind.
+        marks = np.frombuffer(no_data, f"<{dtype.kind}8", width).astype(dtype)
+        if (is_missing := stored == marks).any():
+            values = np.where(is_missing, np.nan, values)
+    return values[:, 0] if width == 1 else values
 
 
 @contextlib.contextmanager

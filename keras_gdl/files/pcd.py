@@ -2,7 +2,9 @@
 
 import functools
 import io
+import itertools
 import struct
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -12,7 +14,7 @@ from keras_gdl.files.contents import (
     Contents,
     as_declared,
     cloud_of_columns,
-    missing_extra,
+    missing_library,
     require_bytes,
 )
 
@@ -24,21 +26,22 @@ def read(stream: BinaryIO) -> Contents:
     try:
         import pypcd4
     except ImportError as error:
-        raise missing_extra("PCD", error) from error
+        raise missing_library("PCD", "pypcd4", error) from error
 
     header, line_number = text.read_header(stream, rb"DATA[ \t]+\w+")
     names, metadata, dtype = _metadata(pypcd4, header)
     if metadata.points == 0:
         raise ValueError("it has no vertices")
-    if metadata.data == "ascii":
+    if is_text := metadata.data == "ascii":
         # pypcd4 takes single spaces alone, and narrows what it reads.
-        fields = _from_text(text.Rows(stream, line_number), metadata)
+        rows = text.lines(text.blocks(stream), line_number)
+        fields = _from_text(rows, metadata)
     else:
         fields = _from_binary(pypcd4, stream.read(), metadata, dtype.itemsize)
 
     def column(index: int) -> np.ndarray:
         values = fields[index][:, 0] if metadata.count[index] == 1 else fields[index]
-        if metadata.data != "ascii":
+        if not is_text:
             return values
         declared = np.dtype(f"{metadata.type[index].lower()}{metadata.size[index]}")
         return as_declared(names[index], values, declared)
@@ -47,10 +50,8 @@ def read(stream: BinaryIO) -> Contents:
     contents = cloud_of_columns(columns)
     for index, name in enumerate(names):
         if name in ("rgb", "rgba") and metadata.count[index] == 1:
-            is_text = metadata.data == "ascii"
-            contents.attributes["colors"] = functools.partial(
-                _unpacked, fields[index][:, 0], is_text
-            )
+            colors = functools.partial(_unpacked, fields[index][:, 0], is_text)
+            contents.attributes["colors"] = colors
     return contents
 
 
@@ -76,7 +77,11 @@ def _metadata(pypcd4: Any, header: list[list[str]]) -> tuple[list[str], Any, np.
         raise ValueError(
             "its header needs a SIZE, TYPE and COUNT for each of its FIELDS"
         )
-    if sum(text.count("values", word) for word in layout["count"]) > _MAX_COLUMNS:
+    counts = [text.count("values", word) for word in layout["count"]]
+    # PCL lists padding of no bytes too, which pypcd4 refuses.
+    names = list(itertools.compress(names, counts))
+    layout = {key: list(itertools.compress(v, counts)) for key, v in layout.items()}
+    if sum(counts) > _MAX_COLUMNS:
         raise ValueError(f"its points have more than {_MAX_COLUMNS:,} values each")
     try:
         metadata = pypcd4.MetaData(
@@ -93,15 +98,15 @@ def _metadata(pypcd4: Any, header: list[list[str]]) -> tuple[list[str], Any, np.
         ) from None
 
 
-def _from_text(rows: text.Rows, metadata: Any) -> list[np.ndarray]:
-    values, widths = rows.numbers(metadata.points, "points")
+def _from_text(rows: Iterator[text.Line], metadata: Any) -> list[np.ndarray]:
+    values, widths = text.take(rows, metadata.points, "points")
     wrong = widths != sum(metadata.count)
     if wrong.any():
         raise ValueError(
             f"it is truncated or damaged: point {wrong.argmax()} has "
             f"{widths[wrong.argmax()]} numbers, not {sum(metadata.count)}"
         )
-    rows.finish()
+    text.finish(rows)
     table = values.reshape(metadata.points, -1)
     return np.split(table, np.cumsum(metadata.count)[:-1], axis=1)
 

@@ -1,5 +1,6 @@
 """Stanford's PLY, as text or binary."""
 
+import collections
 import functools
 import re
 import warnings
@@ -70,9 +71,9 @@ def _tables(stream: BinaryIO) -> dict[str, dict[str, Column]]:
     header, line_number = text.read_header(stream, rb"end_header")
     order, elements = _elements(header)
     if order == "=":
-        rows = text.Rows(stream, line_number)
+        rows = text.lines(text.blocks(stream), line_number)
         tables = {e.name: ply_rows.from_text(e, rows) for e in elements}
-        rows.finish()
+        text.finish(rows)
         return tables
     body, tables, start = stream.read(), {}, 0
     for element in elements:
@@ -92,11 +93,7 @@ def _elements(header: list[list[str]]) -> tuple[str, list[Element]]:
     ]
     if not lines or lines[0][0].lower() != "ply":
         raise ValueError("it doesn't begin with ply")
-    if (
-        len(lines) < 2
-        or lines[1][0] != "format"
-        or "".join(lines[1][1:2]) not in _ORDERS
-    ):
+    if len(lines) < 2 or lines[1][:2] not in [["format", name] for name in _ORDERS]:
         raise ValueError(f"its header's format must be one of {', '.join(_ORDERS)}")
     order = _ORDERS[lines[1][1]]
     types = {name: np.dtype(order + code) for name, code in _TYPES.items()}
@@ -104,20 +101,14 @@ def _elements(header: list[list[str]]) -> tuple[str, list[Element]]:
     for words in lines[2:]:
         match words:
             case ["element", name, count]:
-                elements.append(
-                    Element(name.lower(), text.count(f"`{name}` rows", count), [])
-                )
+                rows = text.count(f"`{name}` rows", count)
+                elements.append(Element(name.lower(), rows, []))
             case ["property", kind, name] if elements and kind in types:
                 elements[-1].properties.append(Property(name, types[kind], None))
-            case ["property", "list", length, kind, name] if (
-                elements
-                and kind in types
-                and length in types
-                and types[length].kind != "f"
+            case ["property", "list", size, kind, name] if (
+                elements and kind in types and size in types and types[size].kind != "f"
             ):
-                elements[-1].properties.append(
-                    Property(name, types[kind], types[length])
-                )
+                elements[-1].properties.append(Property(name, types[kind], types[size]))
             case [word, *_] if word.lower().startswith(("elem", "prop")):
                 raise ValueError(
                     f"its header has the bad line {' '.join(words)[:80]!r}"
@@ -134,11 +125,9 @@ def _elements(header: list[list[str]]) -> tuple[str, list[Element]]:
 
 
 def _check_distinct(kind: str, names: list[str]) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
+    for name, count in collections.Counter(names).items():
+        if count > 1:
             raise ValueError(f"its header has the {kind} `{name}` twice")
-        seen.add(name)
 
 
 def _per_vertex(name: str, column: Column) -> np.ndarray:

@@ -3,13 +3,15 @@
 import array
 import functools
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from keras_gdl.files import text
-from keras_gdl.files.contents import as_declared, integers, ranges, require_bytes
+from keras_gdl.files.contents import as_declared, ranges, require_bytes
+
+_TOO_LONG = 1 << 40
 
 
 class Property(NamedTuple):
@@ -28,38 +30,19 @@ class Element(NamedTuple):
 Column = Callable[[], tuple[np.ndarray, np.ndarray | None]]
 
 
-def from_text(element: Element, rows: text.Rows) -> dict[str, Column]:
-    values, widths = rows.numbers(element.rows, f"rows of `{element.name}`")
+def from_text(element: Element, rows: Iterator[text.Line]) -> dict[str, Column]:
+    values, widths = text.take(rows, element.rows, f"rows of `{element.name}`")
+
+    def read(dtype: np.dtype, places: np.ndarray) -> np.ndarray:
+        return values.take(places, mode="clip")
+
     ends = np.cumsum(widths)
-
-    def require(is_right: np.ndarray) -> None:
-        if not is_right.all():
-            raise ValueError(
-                f"it is truncated or damaged: row {is_right.argmin()} of "
-                f"`{element.name}` has {widths[is_right.argmin()]} numbers, which "
-                "isn't what its properties take"
-            )
-
-    def column(
-        p: Property, starts: np.ndarray, offset: int, lengths: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        if lengths is not None:
-            return values[ranges(starts + offset, lengths)], lengths
-        return as_declared(p.name, values[starts + offset], p.dtype), None
-
-    columns: dict[str, Column] = {}
-    starts, offset = ends - widths, 0
-    for p in element.properties:
-        if p.length_dtype is None:
-            columns[p.name] = functools.partial(column, p, starts, offset, None)
-            offset += 1
-            continue
-        require(starts + offset < ends)
-        lengths = integers("a list's length", values[starts + offset])
-        require((lengths >= 0) & (lengths < widths))
-        columns[p.name] = functools.partial(column, p, starts, offset + 1, lengths)
-        starts, offset = starts + offset + 1 + lengths, 0
-    require(starts + offset == ends)
+    columns, reached = _columns(element, ends - widths, read, is_text=True)
+    if (wrong := reached != ends).any():
+        raise ValueError(
+            f"it is truncated or damaged: row {wrong.argmax()} of `{element.name}` has "
+            f"{widths[wrong.argmax()]} numbers, which isn't what its properties take"
+        )
     return columns
 
 
@@ -67,68 +50,63 @@ def from_binary(
     element: Element, body: bytes, start: int
 ) -> tuple[dict[str, Column], int]:
     """Also returns where the element ends."""
-    shortest = sum(
+
+    def read(dtype: np.dtype, places: np.ndarray) -> np.ndarray:
+        count = max(len(body) - dtype.itemsize + 1, 0)
+        return np.ndarray(count, dtype, body, strides=(1,))[places.clip(0, count - 1)]
+
+    least = sum(
         (dtype if length is None else length).itemsize
         for _, dtype, length in element.properties
     )
     what = f"the {element.rows:,} rows of `{element.name}`"
-    require_bytes(what, element.rows * shortest, len(body) - start)
+    require_bytes(what, element.rows * least, len(body) - start)
+    # Mostly every row is as long as the first, and then none needs to be walked.
     size = _walk(element, body, start, 1)[1] - start
-    end = start + size * element.rows
-    if end <= len(body) and (columns := _if_regular(element, body, start, size)):
-        return columns, end
+    if (end := start + size * element.rows) <= len(body):
+        starts = np.arange(start, end, size)
+        columns, reached = _columns(element, starts, read)
+        if (reached == starts + size).all():
+            return columns, end
     starts, end = _walk(element, body, start, element.rows)
+    return _columns(element, starts, read)[0], end
 
-    def gather(dtype: np.dtype, places: np.ndarray) -> np.ndarray:
-        count = max(len(body) - dtype.itemsize + 1, 0)
-        return np.ndarray(count, dtype, body, strides=(1,))[places]
+
+def _columns(
+    element: Element,
+    starts: np.ndarray,
+    read: Callable[[np.dtype, np.ndarray], np.ndarray],
+    is_text: bool = False,
+) -> tuple[dict[str, Column], np.ndarray]:
+    """Also returns where each row ends. Places count bytes, or in text numbers."""
+
+    def step(dtype: np.dtype) -> int:
+        return 1 if is_text else dtype.itemsize
 
     def column(
-        dtype: np.dtype, places: np.ndarray, lengths: np.ndarray | None
+        p: Property, starts: np.ndarray, offset: int, lengths: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
+        places = starts + offset
         if lengths is not None:
-            places = ranges(places, lengths, dtype.itemsize)
-        return gather(dtype, places), lengths
-
-    columns = {}
-    for name, dtype, length_dtype in element.properties:
-        lengths = None
-        if length_dtype is not None:
-            lengths = gather(length_dtype, starts).astype(np.int64)
-            starts = starts + length_dtype.itemsize
-        columns[name] = functools.partial(column, dtype, starts, lengths)
-        starts = starts + dtype.itemsize * (1 if lengths is None else lengths)
-    return columns, end
-
-
-def _if_regular(
-    element: Element, body: bytes, start: int, size: int
-) -> dict[str, Column] | None:
-    """The columns, if every row's lists are as long as the first row's."""
-
-    def view(dtype: np.dtype, offset: int, width: int) -> np.ndarray:
-        shape, strides = (element.rows, width), (size, dtype.itemsize)
-        return np.ndarray(shape, dtype, body, offset, strides)
-
-    def column(
-        values: np.ndarray, is_list: bool
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        return values.ravel(), np.full(
-            len(values), values.shape[1]
-        ) if is_list else None
+            return read(p.dtype, ranges(places, lengths, step(p.dtype))), lengths
+        values = read(p.dtype, places)
+        return as_declared(p.name, values, p.dtype) if is_text else values, None
 
     columns: dict[str, Column] = {}
-    for name, dtype, length_dtype in element.properties:
-        width = 1
-        if length_dtype is not None:
-            lengths = view(length_dtype, start, 1)
-            width, start = int(lengths[0, 0]), start + length_dtype.itemsize
-            if (lengths != width).any():
-                return None
-        values = view(dtype, start, width)
-        columns[name] = functools.partial(column, values, length_dtype is not None)
-        start += width * dtype.itemsize
-    return columns
+    offset = 0
+    for p in element.properties:
+        if p.length_dtype is None:
+            columns[p.name] = functools.partial(column, p, starts, offset, None)
+            offset += step(p.dtype)
+            continue
+        lengths = read(p.length_dtype, starts + offset)
+        # A list whose length is no count makes its row end far too late.
+        is_count = (lengths >= 0) & (lengths < _TOO_LONG) & (lengths % 1 == 0)
+        lengths = np.where(is_count, lengths, np.int64(_TOO_LONG)).astype(np.int64)
+        offset += step(p.length_dtype)
+        columns[p.name] = functools.partial(column, p, starts, offset, lengths)
+        starts = starts + lengths * step(p.dtype)
+    return columns, starts + offset
 
 
 def _walk(

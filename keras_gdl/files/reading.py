@@ -17,7 +17,7 @@ _READERS: dict[str, Callable[[BinaryIO], Contents]] = {
     ".stl": stl.read,
     ".glb": gltf.read_binary,
     ".gltf": gltf.read_text,
-    ".xyz": xyz.read,
+    **dict.fromkeys([".xyz", ".txt", ".csv", ".tsv", ".asc", ".pts"], xyz.read),
     ".pcd": pcd.read,
     ".las": las.read,
     ".laz": las.read,
@@ -83,6 +83,8 @@ def _chosen(present: Attributes, names: Iterable[str]) -> dict[str, np.ndarray]:
     known = {key(name): name for name in present} | {name: name for name in present}
     chosen: dict[str, str] = {}
     for name in names:
+        if len(alike := [n for n in present if n.lower() == name.lower()]) == 1:
+            known.setdefault(name, alike[0])
         if name not in known:
             raise ValueError(
                 f"it has no attribute {name!r}. Its vertices have "

@@ -1,6 +1,8 @@
 """STL, as text or binary. It lists each triangle's corners, and no vertices."""
 
 import io
+import re
+from collections.abc import Iterator
 from typing import BinaryIO
 
 import numpy as np
@@ -11,7 +13,12 @@ from keras_gdl.files.welding import weld
 
 _HEADER = 84
 _TRIANGLE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("", "<u2")])
-_KEYWORDS = ("vertex", "facet", "outer", "endloop", "endfacet")
+# The other statements. A line that holds more than its own would hide a corner.
+_PLAIN = {"outer loop", "endloop", "endfacet"}
+_STATEMENT = re.compile(
+    r"facet(?:\s+\S+){0,4}|outer(?:\s+\S+)?|end\s*(?:loop|facet)"
+    r"|(?!.*endloop)(?:solid|end\s*solid|color).*"
+)
 
 
 def read(stream: BinaryIO) -> Contents:
@@ -26,8 +33,8 @@ def read(stream: BinaryIO) -> Contents:
     else:
         stream.seek(0)
         points, sizes = _text(stream)
-    positions, corners = weld(points, sizes)
-    return Contents(positions, corners, sizes)
+    firsts, corners = weld(points, slice(None), sizes)
+    return Contents(points[firsts], corners, sizes)
 
 
 def _binary(stream: BinaryIO, count: int, present: int) -> np.ndarray:
@@ -45,40 +52,28 @@ def _binary(stream: BinaryIO, count: int, present: int) -> np.ndarray:
 
 
 def _text(stream: BinaryIO) -> tuple[np.ndarray, np.ndarray]:
-    points, loop_ends = [np.empty((0, 3))], [np.zeros(1, np.int64)]
-    count, is_closed = 0, False
-    blocks = text.lines_of(text.blocks(stream))
-    for corners, ends, closes in text.in_threads(_parse, blocks):
-        points.append(corners)
-        loop_ends.append(count + ends)
-        count, is_closed = count + len(corners), closes
-    if not is_closed:
-        raise ValueError("it is truncated, or no STL file: `endsolid` is missing")
-    sizes = np.diff(np.concatenate(loop_ends))
-    sizes = sizes[sizes > 0]
-    if (sizes < 3).any():
-        raise ValueError(f"its facet {(sizes < 3).argmax()} has fewer than 3 corners")
-    return np.concatenate(points), sizes
+    sizes: list[int] = []
 
+    def vertices() -> Iterator[text.Line]:
+        size, line = 0, ""
+        for number, line in text.lines(map(str.lower, text.blocks(stream))):
+            if line.startswith(("vertex ", "vertex\t")):
+                size += 1
+                yield number, line
+            elif line not in _PLAIN and not _STATEMENT.fullmatch(line):
+                fault = "is cut short, or no statement of STL"
+                raise text.refusal((number, line), fault)
+            elif size:
+                sizes.append(size)
+                size = 0
+        if not re.match(r"end\s*solid", line):
+            raise ValueError("it is truncated, or no STL file: `endsolid` is missing")
 
-def _parse(lines: text.Lines) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The corners, how many precede each end of a loop, and if `endsolid` is last."""
-    kinds = {word: lines.begin_with(word, any_case=True) for word in _KEYWORDS}
-    # A line that holds more than its own statement would hide a corner.
-    is_known = kinds["vertex"].copy()
-    is_known |= kinds["facet"] & (lines.widths <= 5)
-    is_known |= kinds["outer"] & (lines.widths <= 2)
-    is_known |= (kinds["endloop"] | kinds["endfacet"]) & (lines.widths == 1)
-    is_closed = False
-    for index in np.flatnonzero(~is_known).tolist():
-        line = "".join(lines.line(index).lower().split())
-        is_closed = index == len(lines) - 1 and line.startswith("endsolid")
-        is_name = line.startswith(("solid", "endsolid", "color"))
-        if not ((is_name and "endloop" not in line) or line in _KEYWORDS[3:]):
-            fault = "is cut short, or no statement of STL"
-            lines.refuse(np.arange(len(lines)) == index, fault)
-    vertices = lines[kinds["vertex"]]
-    vertices.refuse(vertices.widths != 4, "must have three numbers")
-    ends = np.cumsum(kinds["vertex"])[~kinds["vertex"]]
-    corners = vertices.after("vertex").numbers().reshape(-1, 3)
-    return corners, ends[np.diff(ends, prepend=-1) > 0], is_closed
+    points = [np.empty(0)]
+    for chunk in text.chunks(vertices()):
+        values, widths = text.numbers(chunk, "vertex")
+        text.require(chunk, widths == 3, "must have three numbers")
+        points.append(values)
+    if min(sizes, default=3) < 3:
+        raise ValueError(f"its facet {np.argmin(sizes)} has fewer than 3 corners")
+    return np.concatenate(points).reshape(-1, 3), np.array(sizes, np.int64)

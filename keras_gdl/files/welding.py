@@ -1,5 +1,7 @@
 """Finds the vertices among the corners of separate faces."""
 
+import functools
+
 import numpy as np
 
 # As a share of the extent. CAD programs write one corner as 0 here and as 1e-16 there.
@@ -8,26 +10,32 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 _CHUNK = 1 << 15
 
 
-def weld(points: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct points by first appearance, and each corner's number among them."""
-    firsts, corners = _distinct(points)
+def weld(
+    points: np.ndarray, corners: np.ndarray | slice, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct point first stands, and each point's number among those.
+
+    `corners` picks the faces' points. Columns after x, y and z must agree exactly.
+    """
+    firsts, numbers = _distinct(points)
     vertices = points[firsts].astype(np.float64)
-    finite = vertices[np.isfinite(vertices).all(axis=1)]
+    finite = vertices[np.isfinite(vertices).all(axis=1), :3]
     step = max(np.ptp(axis) for axis in finite.T) * _NOISE if len(finite) else 0
     if not 0 < step < np.inf:
-        return vertices, corners
-    firsts, numbers = _distinct(np.rint(vertices / step))
-    if len(firsts) == len(vertices):
-        return vertices, corners
-    welded, starts = numbers[corners], np.cumsum(sizes) - sizes
+        return firsts, numbers
+    vertices[:, :3] = np.rint(vertices[:, :3] / step)
+    kept, merged = _distinct(vertices)
+    if len(kept) == len(firsts):
+        return firsts, numbers
+    welded, starts = merged[numbers], np.cumsum(sizes) - sizes
 
     def is_point(indices: np.ndarray) -> np.ndarray:
-        lowest = np.minimum.reduceat(indices, starts)
-        return lowest == np.maximum.reduceat(indices, starts)
+        lowest = np.minimum.reduceat(indices[corners], starts)
+        return lowest == np.maximum.reduceat(indices[corners], starts)
 
-    if (is_point(welded) != is_point(corners)).any():  # A whole face is no noise.
-        return vertices, corners
-    return vertices[firsts], welded
+    if (is_point(welded) != is_point(numbers)).any():  # A whole face is no noise.
+        return firsts, numbers
+    return firsts[kept], welded
 
 
 def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -56,8 +64,8 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # The few rows that share a hash with a different one.
     differs = np.zeros(len(rows), bool)
     for chunk in chunks:
-        x, y, z = (_bits(rows.take(leaders[chunk], axis=0)) != _bits(rows[chunk])).T
-        differs[chunk] = x | y | z
+        unequal = _bits(rows.take(leaders[chunk], axis=0)) != _bits(rows[chunk])
+        differs[chunk] = functools.reduce(np.logical_or, unequal.T)
     others = np.flatnonzero(differs)
     _, first, inverse = np.unique(
         _bits(rows[others]), axis=0, return_index=True, return_inverse=True

@@ -1,193 +1,134 @@
-"""XYZ: a table with a point in each row. It has no specification, only habits."""
+"""A table with a point in each row. It has no specification, only habits."""
 
-import contextlib
-import csv
 import functools
 import itertools
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from keras_gdl.files import text
+from keras_gdl.files import text, xyz_header
 from keras_gdl.files.contents import Contents, cloud_of_columns, unit_colors
+from keras_gdl.files.xyz_header import COMMENT, NUMBER
 
-_Line = tuple[int, str]  # With its number.
-_CHUNK = 1 << 12
+_HEAD = 1000  # The first point is among so many lines.
+_TOTAL = re.compile(r"(?i)((grand )?totals?|sum|mean|average):?")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 
 
 def read(stream: BinaryIO) -> Contents:
-    remark = _last_remark(stream)
-    lines = _lines(stream)
-    head = list(itertools.islice(lines, 4))
-    # The number of points may stand alone, before or after a header.
-    counts = [row for row in head[:2] if re.fullmatch(r"[0-9]{1,18}", row[1])][:1]
-    head = [row for row in head if row not in counts]
-    promised = int(counts[0][1]) if counts else None
-    has_header = bool(head) and not _begins_with_number(head[0][1])
-    if len(head) == has_header:
-        raise ValueError("it has no vertices")
-    rows = itertools.chain(head[has_header:], lines)
-    number, line = head[has_header]
-    delimiter = _delimiter(line, head[0][1] if has_header else "")
-    first = _cells(_with_points(line, delimiter), delimiter)
-    if promised is not None and re.match(r"[A-Z][a-z]?\s", line):
-        raise ValueError("it is a molecule in chemistry's XYZ, which isn't supported")
-    if len(first) < 3:
-        raise ValueError(f"its line {number}: {line[:60]!r} has fewer than 3 columns")
-    names = _names(head[0][1], len(first), delimiter) if has_header else []
-    if not has_header and len(first) > 3:
-        with contextlib.suppress(ValueError):  # It may be any other comment.
-            names = _names(re.sub(r"[\s,;]+", " ", remark).strip(), len(first), None)
-    names = names or ["x", "y", "z", *(f"column_{n}" for n in range(4, len(first) + 1))]
-    # Text that no coordinate needs is passed over.
-    kinds = [
-        "f8" if name.lower() in ("x", "y", "z") or _is_number(cell) else "U1"
-        for name, cell in zip(names, first, strict=True)
-    ]
-    chunks = iter(lambda: list(itertools.islice(rows, _CHUNK)), [])
-    table = np.concatenate([_parse(chunk, kinds, delimiter) for chunk in chunks])
-    if promised not in (None, len(table)):
-        raise ValueError(
-            f"its first line promises {promised:,} points, and {len(table):,} follow"
-        )
-    contents = cloud_of_columns(
-        {
-            name: functools.partial(table.__getitem__, str(n))
-            for n, name in enumerate(names)
-            if kinds[n] == "f8"
-        }
-    )
-    if names[-1] == "column_6" and kinds == ["f8"] * 6:
-        _name_last_three(contents, np.stack([table[n] for n in "345"], axis=1))
+    # A spreadsheet's empty row is all separators.
+    lines = text.lines(text.blocks(stream), padding=" ")
+    lines = (line for line in lines if line[1].strip(' \t,;"\f\v'))
+    layout, rows = xyz_header.parse(list(itertools.islice(lines, _HEAD)))
+    table = _Table(layout, itertools.chain(rows, lines))
+    names = layout.names
+    columns = {n: functools.partial(table.named, n) for n in names if n}
+    contents = cloud_of_columns(columns, [names[axis] for axis in layout.axes])
+    if names[-1] == "column_6" and not any("text" in notes for notes in table.notes):
+        # Six unnamed columns end in normals or in colours. The user knows which.
+        def last_three() -> np.ndarray:
+            return np.stack([columns[name]() for name in names[3:]], axis=1)
+
+        lengths = np.linalg.norm(table.values[:, 3:], axis=1)
+        if not ((np.abs(lengths - 1) > 0.01) & (lengths > 0)).any():
+            contents.attributes["normals"] = last_three
+        if (table.values[:, 3:] >= 0).all():
+            contents.attributes["colors"] = lambda: unit_colors(last_three())
     return contents
 
 
-def _last_remark(stream: BinaryIO) -> str:
-    """The comment just above the table, where `np.savetxt` puts its header."""
-    lines = stream.read(1 << 16).decode("utf-8-sig", errors="replace").splitlines()
-    stream.seek(0)
-    above = itertools.takewhile(
-        lambda x: x[0] == "#", filter(None, map(str.strip, lines))
-    )
-    return ["", *above][-1].lstrip("#")
+class _Table:
+    """Every cell's value. A column's faults are raised only when it is asked for."""
 
-
-def _lines(stream: BinaryIO) -> Iterator[_Line]:
-    lines = (
-        line
-        for block in text.blocks(stream)
-        for line in block.decode()[:-1].split("\n")
-    )
-    # A spreadsheet's empty row is all separators.
-    return (
-        (n, line.strip(" "))
-        for n, line in enumerate(lines, 1)
-        if line.strip(' \t,;"\f\v')
-    )
-
-
-def _begins_with_number(line: str) -> bool:
-    return bool(re.match(r'(?i)[\s",;]*([-+.\d]|(nan|inf|infinity)\b)', line))
-
-
-def _delimiter(row: str, header: str) -> str | None:
-    """None for any run of blanks."""
-    row = re.sub(r'"[^"]*"', '""', row)
-    if ";" in row:
-        return ";"
-    # Tabs may also just line up the columns.
-    cells = [cell.split() for cell in row.split("\t")]
-    is_table = all(cells) or row.count("\t") == header.count("\t")
-    if (
-        len(cells) > 2
-        and is_table
-        and not any(c[1:] and _is_number(c[0]) for c in cells)
-    ):
-        is_listed = all(cell[-1].endswith(",") for cell in cells[:-1] if cell)
-        return "," if is_listed else "\t"
-    return "," if "," in row else None
-
-
-def _with_points(line: str, delimiter: str | None) -> str:
-    """Spreadsheets part cells by semicolons where decimals take a comma."""
-    return line.replace(",", ".") if delimiter == ";" and "." not in line else line
-
-
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    if delimiter is None:
-        return [cell.strip('"') for cell in re.findall(r'"[^"]*"|\S+', line)] or [""]
-    return [
-        cell.strip() for cell in next(csv.reader([line[:65536]], delimiter=delimiter))
-    ]
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        float(cell)
-    except ValueError:
-        return False
-    return True
-
-
-def _names(header: str, count: int, delimiter: str | None) -> list[str]:
-    """The header's, or none where there are just three columns, by other names."""
-    # CloudCompare begins it with two slashes. A unit may follow a coordinate's name.
-    line = re.sub(r"(?i)\b([xyz]) *[(\[]\w+[)\]]", r"\1", header.lstrip("/"))
-    names = _cells(line, delimiter)
-    if {"x", "y", "z"} <= {name.lower() for name in names} and len(names) == count:
-        if len({name.lower() for name in names}) < count:
-            raise ValueError(f"its header row {line[:60]!r} has a name twice")
-        return names
-    is_moved = any(
-        name.lower() in set("xyz") - set("xyz"[n : n + 1])
-        for n, name in enumerate(names)
-    )
-    # A first point that is mistyped must not pass for a header.
-    if count == 3 and not is_moved and not re.search(r"\b\d", line):
-        return []
-    raise ValueError(
-        f"its header row {line[:60]!r} must name each of the {count} columns, with "
-        "x, y and z among them"
-    )
-
-
-def _parse(rows: list[_Line], kinds: list[str], delimiter: str | None) -> np.ndarray:
-    lines = [_with_points(line, delimiter) for _, line in rows]
-    dtype = np.dtype([(str(n), kind) for n, kind in enumerate(kinds)])
-    # An empty cell is no number, as nan is. That takes a slower parser.
-    or_nan: Any = {n: _number_or_nan for n, kind in enumerate(kinds) if kind == "f8"}
-    # An open quote would swallow the next rows.
-    if not any(line.count('"') % 2 for line in lines if '"' in line):
-        for converters in (None, or_nan):
-            with contextlib.suppress(ValueError):
-                return np.loadtxt(
-                    lines, dtype, None, delimiter, converters, quotechar='"', ndmin=1
-                )
-    if len(rows) > 1:
-        _parse(rows[: len(rows) // 2], kinds, delimiter)
-        _parse(rows[len(rows) // 2 :], kinds, delimiter)
-    number, line = rows[0]
-    count = len(_cells(line, delimiter))
-    fault = f"has {count} columns, not {len(kinds)}"
-    if count == len(kinds):
-        fault = "has a cell that is no number"
-        if re.search(r"\d,\d", line) and (
-            delimiter != "," or re.search(r"\d\s+-?\d", line)
+    def __init__(self, layout: xyz_header.Layout, rows: Iterator[text.Line]) -> None:
+        self._layout, self._line = layout, (0, "")
+        # For each column, the first line that has each kind of cell.
+        self.notes: list[dict[str, text.Line]] = [{} for _ in layout.names]
+        converters: Any = dict(enumerate(map(self._converter, self.notes)))
+        try:
+            self.values = np.loadtxt(
+                self._texts(rows),
+                [("", "f8", len(converters))],
+                comments=None,
+                delimiter=layout.separator,
+                converters=converters,
+                quotechar='"',
+                ndmin=1,
+            )["f0"]
+        except ValueError as error:
+            width = len(xyz_header.cells(self._line[1], layout.separator))
+            if width == len(converters):
+                raise ValueError(f"it is damaged: {error}") from error
+            fault = f"has {width} columns, not {len(converters)}"
+            raise text.refusal(self._line, fault) from None
+        for notes in self.notes:
+            if "quote" in notes:
+                raise text.refusal(notes["quote"], "is within an earlier row's quotes")
+        if any(
+            map(_TOTAL.fullmatch, xyz_header.cells(self._line[1], layout.separator))
         ):
-            fault += ". Decimals take a point, not a comma"
-    raise ValueError(f"its line {number}: {line[:60]!r} {fault}")
+            raise text.refusal(
+                self._line, "sums up the table, and is no point. Delete it"
+            )
+        if layout.points is not None and self._promised != len(self.values):
+            raise ValueError(
+                f"its count promises {self._promised:,} points, and "
+                f"{len(self.values):,} follow"
+            )
 
+    def named(self, name: str) -> np.ndarray:
+        if self._layout.names.count(name) > 1:
+            raise ValueError(f"its header has the name {name!r} twice")
+        index = self._layout.names.index(name)
+        if line := self.notes[index].get("text"):
+            raise text.refusal(line, f"has text in the column {name!r}, and no number")
+        # The coordinates show which mark the file's decimals take.
+        marks: dict[str, text.Line] = {}
+        for column in (*self._layout.axes, index):
+            marks |= self.notes[column]
+        comma = marks.get("comma") or marks.get("unclear comma")
+        if comma and ("point" in marks or "comma" not in marks):
+            raise text.refusal(
+                comma,
+                "has a comma that may mark decimals or thousands. Decimals take a "
+                "point throughout, and thousands no mark",
+            )
+        return self.values[:, index]
 
-def _number_or_nan(cell: str) -> float:
-    return float(cell.strip().replace("_", "?") or "nan")  # Python would allow 1_0.
+    def _texts(self, rows: Iterator[text.Line]) -> Iterator[str]:
+        """NumPy takes a line at a time, so `_line` is the one that it is parsing."""
+        self._promised, taken = self._layout.points, 0
+        for line in rows:
+            # A PTS file has a count before each of its scans.
+            if taken == self._promised and xyz_header.COUNT.fullmatch(line[1]):
+                self._promised += int(line[1].strip(",;\t"))
+            elif "#" not in line[1] or not COMMENT.match(line[1]):
+                self._line, taken = line, taken + 1
+                yield line[1] + "\n"
 
+    def _converter(self, notes: dict[str, text.Line]) -> Callable[[str], float]:
+        def value(cell: str) -> float:
+            if "point" not in notes and "." in cell:
+                notes["point"] = self._line
+            if "_" not in cell:  # Python would allow 1_0.
+                try:
+                    return float(cell)
+                except ValueError:
+                    pass
+            if "," in cell and NUMBER.fullmatch(cell.strip()):
+                is_clear = self._layout.separator == ";" or not _THOUSANDS.fullmatch(
+                    cell
+                )
+                notes.setdefault("comma" if is_clear else "unclear comma", self._line)
+                return float(cell.replace(",", "."))
+            # A note may have several lines, but a stray quote would swallow points.
+            if "\n" in cell and any(map(xyz_header.separators, cell.split("\n")[1:])):
+                notes.setdefault("quote", self._line)
+            if cell.strip():
+                notes.setdefault("text", self._line)
+            return math.nan
 
-def _name_last_three(contents: Contents, values: np.ndarray) -> None:
-    """Six unnamed columns end in normals or in colours. The user knows which."""
-    lengths = np.linalg.norm(values, axis=1)
-    if not ((np.abs(lengths - 1) > 0.01) & (lengths > 0)).any():
-        contents.attributes["normals"] = lambda: values
-    if (values >= 0).all():
-        contents.attributes["colors"] = lambda: unit_colors(values)
+        return value

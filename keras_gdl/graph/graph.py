@@ -135,8 +135,10 @@ class Graph:
         """Reads a mesh or a point cloud: OBJ, PLY, OFF, STL, glTF, XYZ, PCD or LAS.
 
         Vertices keep the file's order, polygons become triangles, and lines become
-        edges. STL has only corners: equal ones are merged. A point cloud has no edges;
-        see `from_points`. PCD, LAS and LAZ need the `points` extra.
+        edges. STL and glTF repeat vertices: those at one position are merged. A point
+        cloud has no edges; see `from_points`. A table of points, as in XYZ, may also be
+        named `.txt`, `.csv`, `.tsv`, `.asc` or `.pts`. PCD, LAS and LAZ need the
+        `points` extra.
 
         Args:
             path: The file. Its extension, in either case, tells the format.

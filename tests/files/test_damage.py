@@ -73,6 +73,9 @@ def check_positions(graph, kind, contents):
         triples |= set(itertools.permutations(values, 3))
         if words[:1] == [b"v"] and all(map(math.isfinite, values[1:4])):
             listed.append(values[1:4])
+    if kind == "off":  # A vertex may take several lines.
+        values = list(map(value, contents.split()))
+        triples |= set(zip(values, values[1:], values[2:], strict=False))
     assert set(map(tuple, graph.positions.tolist())) <= triples
     assert kind != "obj" or graph.positions.tolist() == listed
 

@@ -1,8 +1,11 @@
+import json
+
 import numpy as np
 import pytest
+import trimesh
 from numpy.testing import assert_allclose, assert_array_equal
 
-from tests.files.writers import Gltf, area_vectors, links
+from tests.files.writers import Gltf, area_vectors, binary_stl, links
 
 SQUARE = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]])
 QUARTER_TURN = [0, 0, 0.5**0.5, 0.5**0.5]
@@ -34,7 +37,7 @@ def test_every_mode_is_read(read, mode, faces, edges):
 
 @pytest.mark.parametrize("has_base", [True, False])
 def test_a_sparse_accessor_replaces_its_rows(read, has_base):
-    file, _ = square()
+    file, _ = square(mode=0)
     file.tree["accessors"][0]["sparse"] = {
         "count": 1,
         "indices": {"bufferView": file.view(bytes([2])), "componentType": 5121},
@@ -45,6 +48,57 @@ def test_a_sparse_accessor_replaces_its_rows(read, has_base):
     expected = SQUARE * has_base
     expected[2] = 7, 8, 9
     assert_array_equal(read("glb", file.binary()).positions, expected)
+
+
+@pytest.mark.parametrize("materials", [1, 2])
+def test_a_flat_shaded_cube_is_one_part_as_from_its_stl(read, materials):
+    cube, file, primitives = trimesh.creation.box(), Gltf(), []
+    for faces in np.split(np.arange(12), materials):
+        attributes = {
+            "POSITION": file.accessor(cube.triangles[faces].reshape(-1, 3)),
+            "NORMAL": file.accessor(cube.face_normals[faces].repeat(3, axis=0)),
+            "_CORNER": file.accessor(cube.faces[faces].ravel(), "u1"),
+        }
+        primitives.append({"attributes": attributes})
+    file.show(None).tree["meshes"][0]["primitives"] = primitives
+    graph = read("glb", file.binary(), ["normals", "_CORNER"])
+    expected = read("stl", binary_stl(cube.triangles))
+    assert graph.num_nodes == 8
+    assert_array_equal(graph.positions, expected.positions)
+    assert_array_equal(graph.faces, expected.faces)
+    assert_array_equal(cube.vertices[graph.node_data["_CORNER"]], graph.positions)
+    assert_array_equal(np.sign(graph.node_data["normals"]), np.sign(graph.positions))
+    assert_allclose(np.linalg.norm(graph.node_data["normals"], axis=1), 1, 1e-6)
+
+
+def test_objects_that_touch_and_a_clouds_equal_points_stay_apart(read):
+    file, _ = square({}, {"translation": [1, 0, 0]})
+    assert read("glb", file.binary()).num_nodes == 8
+    file.show({"attributes": {"POSITION": file.accessor([[1, 2, 3]] * 3)}, "mode": 0})
+    assert read("glb", file.binary()).num_nodes == 3
+
+
+def test_whole_numbers_may_be_written_as_floats(read):
+    tree = json.loads(square()[0].text(), parse_int=float)
+    graph = read("gltf", json.dumps(tree))
+    assert graph.faces.tolist() == [[0, 1, 2], [0, 2, 3]]
+    tree["accessors"][0]["count"] = 3.5
+    with pytest.raises(ValueError, match=r"3\.5 is no count"):
+        read("gltf", json.dumps(tree))
+
+
+def test_a_primitive_without_positions_is_passed_over(read):
+    file, _ = square()
+    file.tree["meshes"][0]["primitives"].insert(0, {"attributes": {"NORMAL": 0}})
+    assert_array_equal(read("glb", file.binary()).positions, SQUARE)
+
+
+@pytest.mark.parametrize("mode", [5, 6])
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_strip_or_fan_may_be_short(read, mode, count):
+    file, primitive = square(mode=mode)
+    primitive["indices"] = file.accessor(range(count), "u1")
+    assert read("glb", file.binary()).faces.tolist() == [[0, 1, 2]][: count - 2]
 
 
 def test_every_instance_is_placed(read):
@@ -158,7 +212,7 @@ def test_draco_is_refused_by_name_unless_a_plain_copy_is_there(read):
         ({"nodes": [{"mesh": 0, "children": [0]}]}, "cycle"),
         ({"nodes": [{"children": [2]}, {"children": [2]}, {"mesh": 0}]}, "two parents"),
         ({"nodes": [{"mesh": -1}]}, "-1 is no count"),
-        ({"meshes": [{"primitives": [{"attributes": {}}]}]}, "without POSITION"),
+        ({"meshes": [{"primitives": [{"attributes": {}}]}]}, "no vertices"),
         ({"meshes": [{"primitives": [{"attributes": {"POSITION": 0}}]}]}, "4 indices"),
         ({"meshes": 3}, "JSON is truncated or damaged"),
     ],

@@ -18,6 +18,22 @@ def test_padding_is_passed_over(read):
     assert graph.node_data["ring"].tolist() == [7, 8]
 
 
+def test_padding_may_have_no_bytes(read):
+    parts = ("_ intensity _ ring _", "1 4 1 2 1", "U F U U U", "4 1 0 1 10", "binary")
+    rows = [struct.pack("<3f4xfH10x", *p, n / 2, 7 + n) for n, p in enumerate(POINTS)]
+    contents = HEADER.format(*parts).encode() + b"".join(rows)
+    graph = read("pcd", contents, ["intensity", "ring"])
+    assert graph.positions.tolist() == POINTS.tolist()
+    assert graph.node_data["intensity"].tolist() == [0, 0.5]
+    assert graph.node_data["ring"].tolist() == [7, 8]
+
+
+def test_a_hash_may_stand_in_a_fields_name(read):
+    contents = HEADER.format("ring#", 1, "U", 1, "ascii") + "1 2 3 7\n4 5 6 8\n"
+    graph = read("pcd", f"# .PCD v0.7\n{contents}", ["ring#"])
+    assert graph.node_data["ring_"].tolist() == [7, 8]
+
+
 def test_a_compressed_field_has_each_points_values_together(read):
     data = POINTS.T.tobytes() + bytes([1, 2, 3, 4, 5, 6])
     header = HEADER.format("histogram", 1, "U", 3, "binary_compressed").encode()
@@ -61,5 +77,5 @@ def test_what_cant_be_read_is_named(read, parts, body, cause):
 
 def test_the_missing_extra_is_named(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "pypcd4", None)
-    with pytest.raises(ImportError, match=r"pypcd4.* \"keras-gdl\[points\]"):
+    with pytest.raises(ImportError, match=r'pip install "pypcd4"$'):
         read("pcd", HEADER)

@@ -19,6 +19,8 @@ AS_SAVED = {
     "blank lines": lambda data: b"\n" + data.replace(b"\n", b"\n \t\n\n"),
     "indented": lambda data: data.replace(b"\n", b" \n  "),
     "no last line end": lambda data: data.rstrip(),
+}
+COMMENTED = {
     "remarks": lambda data: data.replace(b"\n", b" # 1, 2; 3\n"),
     **{
         f"comment {n}": lambda data, line=b"# %b\n" % comment: (
@@ -74,8 +76,27 @@ def test_a_text_file_reads_the_same_however_it_was_saved(read, name):
 @pytest.mark.parametrize("size", [1, 100])
 def test_the_blocks_of_text_make_no_difference(read, monkeypatch, name, size):
     monkeypatch.setattr(text, "_BLOCK", size)
+    monkeypatch.setattr(text, "_CHUNK", size)
     check(read, name, random_mesh(5), AS_SAVED["crlf"])
-    check(read, name, random_mesh(5), AS_SAVED["comment 2"])
+    if name[:3] in ("obj", "off", "xyz"):
+        check(read, name, random_mesh(5), COMMENTED["comment 2"])
+
+
+@pytest.mark.parametrize("name", TEXTS)
+@pytest.mark.parametrize("style", COMMENTED)
+def test_a_hash_starts_a_comment_only_where_the_format_says_so(read, name, style):
+    if name[:3] in ("obj", "off") or (name[:3] == "xyz" and style != "remarks"):
+        check(read, name, random_mesh(2), COMMENTED[style])
+    elif name[:3] != "xyz":
+        with pytest.raises(ValueError):
+            check(read, name, random_mesh(2), COMMENTED[style])
+
+
+@pytest.mark.parametrize("name", ["ply text", "pcd text"])
+def test_a_spreadsheets_error_is_no_comment(read, name):
+    kind, contents = written(name, random_mesh(0))
+    with pytest.raises(ValueError, match=r"line \d+: '#N/A 5 6'"):
+        read(kind, contents + b"#N/A 5 6\n")
 
 
 @pytest.mark.parametrize("name", TEXTS)
