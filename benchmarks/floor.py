@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from benchmarks.commits import ROOT
+from benchmarks import ROOT
 from benchmarks.contenders import spline_of
 from benchmarks.workloads import STACK_DEPTH, Workload
 from keras_gdl.native import toolchain

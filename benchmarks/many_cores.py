@@ -6,8 +6,7 @@ python -m benchmarks.many_cores
 import tempfile
 from pathlib import Path
 
-from benchmarks import measure, workloads
-from benchmarks.commits import ROOT
+from benchmarks import ROOT, measure, workloads
 from benchmarks.gpu.problem_files import write_problem
 from keras_gdl.native import library, recipes, toolchain
 

@@ -1,6 +1,6 @@
 """SplineConv on the CPU: our three implementations beside plain TensorFlow and PyG.
 
-python -m benchmarks.spline_conv [WORKLOAD ...] [--commit REVISION] [--write]
+python -m benchmarks.spline_conv [WORKLOAD ...] [--write]
 """
 
 import argparse
@@ -8,19 +8,17 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import contenders, floor, measure, steps
-from benchmarks.commits import Commit
+from benchmarks import ROOT, contenders, floor, measure, steps
 from benchmarks.steps import Contender
 from benchmarks.workloads import STACKS, WORKLOADS, Workload
 
-PAGE = Path(__file__).resolve().parents[1] / "docs" / "performance.md"
+PAGE = ROOT / "docs" / "performance.md"
 
 CONTENDERS: dict[str, Callable[[Workload], Contender | None]] = {
     "native": contenders.ours,
@@ -60,7 +58,9 @@ def measure_times(workload: str) -> Rows:
         ),
     }
     if workload in STACKS:
-        functions = {"native": steps.step_of(steps.stack, workload)}
+        stack = steps.stack(work)
+        assert stack.step
+        functions = {"native": stack.step}
         step, share = beside_the_floor(functions, floor.of_stack(work), rounds=15)
         rows["Training step of a stack, in milliseconds"] = cells(step) | share
     return rows
@@ -73,23 +73,6 @@ def beside_the_floor(
     rate = floor.OPERATIONS / times.pop("floor").seconds
     share = operations / rate / times["native"].seconds
     return times, {"GFLOP/s": f"{rate / 1e9:.0f}", "share of the floor": f"{share:.0%}"}
-
-
-def compare_with(revision: str, workload: str) -> Rows:
-    """Each side has a process, so that both pay for being asked."""
-    kinds = {"layer": steps.layer} | (
-        {"stack": steps.stack} if workload in STACKS else {}
-    )
-    row: dict[str, Any] = {}
-    with Commit(None) as ours, Commit(revision) as theirs:
-        for kind, make in kinds.items():
-            sides = {kind: ours, f"{kind} then": theirs}
-            times = measure.timings(
-                {n: s.prepare(steps.step_of, make, workload) for n, s in sides.items()},
-                rounds=7,
-            )
-            row |= cells(times, (f"{kind} then", kind))
-    return {f"Training step beside that of {revision[:7]}, in milliseconds": row}
 
 
 def cells(times: dict[str, measure.Timing], *ratios: tuple[str, str]) -> dict[str, Any]:
@@ -115,13 +98,11 @@ def measure_memory(workload: str) -> dict[str, str]:
     return row
 
 
-def run(workload: str, memory: bool, revision: str | None) -> Rows:
+def run(workload: str, memory: bool) -> Rows:
     """In new processes, as TensorFlow's pool keeps the gigabytes of the dense forms."""
     print(f"{workload}...", file=sys.stderr)
     with measure.process() as process:
         rows = process.submit(measure_times, workload).result()
-    if revision:
-        rows |= compare_with(revision, workload)
     if memory:
         with (
             mock.patch.dict(os.environ, measure.UNPOOLED),
@@ -150,14 +131,13 @@ def report(results: dict[str, Rows]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}")
-    parser.add_argument("--commit", help="also time this commit's native op")
     parser.add_argument("--write", action="store_true", help=f"update {PAGE.name}")
     parser.add_argument("--no-memory", action="store_true", help="measure times alone")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"unknown workloads: {sorted(unknown)}")
     results = {
-        name: run(name, not arguments.no_memory, arguments.commit)
+        name: run(name, not arguments.no_memory)
         for name in arguments.workloads or WORKLOADS
     }
     print(text := report(results))

@@ -1,4 +1,4 @@
-"""Forward passes and training steps, through the API that every release has.
+"""Forward passes and training steps of a layer, and of a stack of layers.
 
 A step is the forward pass and the gradients for the nodes and the weights. Every call
 starts from raw edges and coordinates, so it includes the planning.
@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 import keras_gdl as gdl
-from benchmarks.workloads import STACK_DEPTH, WORKLOADS, Workload
+from benchmarks.workloads import STACK_DEPTH, Workload
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,12 +58,6 @@ def stack(work: Workload) -> Contender:
     weights = [weight.value for each in layers for weight in each.weights]
     arrays = (work.nodes, work.edges, work.pseudo)
     return _traced(forward, arrays, work.nodes[::-1], weights)
-
-
-def step_of(make: Callable[[Workload], Contender], name: str) -> Any:
-    """For `Commit.prepare`."""
-    tf.get_logger().setLevel("ERROR")  # It mistakes the workloads for retracing.
-    return make(WORKLOADS[name]()).step
 
 
 def _traced(

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks.gpu import program, release
+from benchmarks.gpu import program
 from benchmarks.gpu.pytorch import Peers
 from benchmarks.gpu.stacks import Stack
 from benchmarks.workloads import WORKLOADS, Workload
@@ -33,9 +33,7 @@ PARTS = {
 }
 
 
-def compare(
-    binary: Path, old_binary: Path | None, work: Workload | Stack, device: str
-) -> dict[str, str]:
+def compare(binary: Path, work: Workload | Stack, device: str) -> dict[str, str]:
     """The cells of a table's row, by their headings."""
     ours, results = program.measure(binary, work)
     cells = {head: _figure(ours[n]) for n, head in (STEPS | PARTS).items() if n in ours}
@@ -48,22 +46,16 @@ def compare(
     cells["Ratio"] = _figure(plain / ours["step_ms"])
     if pyg := peers.pyg():
         cells["PyG step, ms"] = _figure(peers.step_ms(pyg, results["output"]))
-    if old_binary and isinstance(work, Workload):
-        cells["0.1.0 step, ms"] = _figure(
-            program.measure(old_binary, work)[0]["step_ms"]
-        )
     return cells
 
 
-def print_tables(
-    binary: Path, old_binary: Path | None, names: list[str], device: str
-) -> None:
+def print_tables(binary: Path, names: list[str], device: str) -> None:
     stacks = [name for name in names if name in STACKS]
     for title, chosen in (("Layer", names), ("Stack", stacks)):
         for name in chosen:
             workload = WORKLOADS[name]()
             work = Stack.on(workload) if title == "Stack" else workload
-            cells = compare(binary, old_binary, work, device)
+            cells = compare(binary, work, device)
             if name == chosen[0]:
                 print(f"\n| {title} | {' | '.join(cells)} |")
                 print("| --- " * (len(cells) + 1) + "|")
@@ -91,14 +83,7 @@ def main() -> None:
         "--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS)
     )
     parser.add_argument("--no-sanitizer", action="store_true")
-    parser.add_argument(
-        "--release",
-        type=Path,
-        help="a folder with 0.1.0's custom_ops, to time those too",
-    )
     arguments = parser.parse_args()
-    if arguments.release and not (arguments.release / "custom_ops").is_dir():
-        parser.error(f"{arguments.release} has no custom_ops: see docs/gpu.md")
     nvcc = shutil.which("nvcc")
     if not nvcc:
         sys.exit("error: nvcc is not on the PATH.")
@@ -110,12 +95,7 @@ def main() -> None:
         program.build(Path(nvcc).resolve(), "native", binary)
         passed = subprocess.run([binary]).returncode == 0
         if passed:
-            old_binary = Path(folder, "old_gpu_test") if arguments.release else None
-            if old_binary:
-                release.build(
-                    Path(nvcc).resolve(), "native", old_binary, arguments.release
-                )
-            print_tables(binary, old_binary, arguments.workloads, "cuda")
+            print_tables(binary, arguments.workloads, "cuda")
         if not arguments.no_sanitizer:
             passed &= sanitize(binary)
     sys.exit(0 if passed else "error: a check failed.")

@@ -9,11 +9,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from benchmarks import ROOT
 from benchmarks.gpu.problem_files import read_results, write_problem
 from benchmarks.gpu.stacks import Stack
 from benchmarks.workloads import Workload
-
-ROOT = Path(__file__).resolve().parents[2]
 
 
 def compiler(nvcc: Path, architecture: str) -> list[str]:

@@ -1,4 +1,4 @@
-// Counts what emulated kernels read from global memory, in any release.
+// Counts what emulated kernels read from global memory.
 //
 // It takes AddressSanitizer's place. The compiler calls it for each read, and the
 // emulator tells it of all device memory, of each launch, and of each switch to or

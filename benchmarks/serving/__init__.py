@@ -1,1 +1,1 @@
-"""Exported files in onnxruntime, beside TensorFlow and the first release's files."""
+"""Exported files in onnxruntime, beside TensorFlow."""

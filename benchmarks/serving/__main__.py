@@ -1,4 +1,4 @@
-"""Exported files in onnxruntime, beside TensorFlow and the first release's files.
+"""Exported files in onnxruntime, beside TensorFlow.
 
 python -m benchmarks.serving [CASE ...] [--write]
 """
@@ -10,7 +10,6 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,21 +21,14 @@ import onnxruntime
 import tensorflow as tf
 
 import keras_gdl as gdl
-from benchmarks import measure
-from benchmarks.commits import FIRST_RELEASE, ROOT, Commit
-from benchmarks.serving.models import CASES, Case, build, write_flat
+from benchmarks import ROOT, measure
+from benchmarks.serving.models import CASES, Case, build
 from keras_gdl.native import library
 
-PAGE = ROOT / "docs" / "deployment.md"
+PAGE = ROOT / "docs" / "serving-performance.md"
 
-TIMES = ["TensorFlow", "library", "functions", "flat", "0.1.0"]
-RATIOS = [
-    ("library", "TensorFlow"),
-    ("functions", "library"),
-    ("0.1.0", "library"),
-    ("functions", "flat"),
-    ("flat", "0.1.0"),
-]
+TIMES = ["TensorFlow", "library", "functions", "flat"]
+RATIOS = [("library", "TensorFlow"), ("functions", "library"), ("functions", "flat")]
 
 
 def serve(path: Path, feed: Any, kernels: Path | None = None) -> Callable[[], Any]:
@@ -60,7 +52,6 @@ def run(name: str, case: Case, folder: Path) -> tuple[list[Any], list[Any]]:
         "library": serve(folder / f"{name}.onnx", feed, library.for_onnxruntime()),
         "functions": serve(folder / f"{name}.onnx", feed),
         "flat": serve(folder / f"{name}.flat.onnx", feed),
-        "0.1.0": serve(folder / f"{name}.first.onnx", feed),
     }
     # A session's first run fills its arena. Later ones would show no peak.
     peaks = [measure.peak_megabytes(field[key]) for key in ("library", "flat")]
@@ -99,13 +90,10 @@ def main() -> None:
     tf.get_logger().setLevel("ERROR")  # It mistakes the cases for retracing.
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        with Commit(FIRST_RELEASE) as first, ThreadPoolExecutor() as meanwhile:
-            written = meanwhile.submit(first.call, write_flat, names, folder)
-            cases = {name: build(name) for name in names}
-            for name, (model, _) in cases.items():
-                gdl.export_onnx(model, folder / f"{name}.flat.onnx")
-                gdl.export_onnx(model, folder / f"{name}.onnx", native=True)
-            written.result()
+        cases = {name: build(name) for name in names}
+        for name, (model, _) in cases.items():
+            gdl.export_onnx(model, folder / f"{name}.flat.onnx")
+            gdl.export_onnx(model, folder / f"{name}.onnx", native=True)
         print(text := report([run(name, cases[name], folder) for name in names]))
     if arguments.write:
         between = r"(?s)(?<=<!-- begin tables -->\n).*(?=\n<!-- end tables -->)"

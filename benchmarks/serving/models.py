@@ -1,9 +1,7 @@
-"""The models and their feeds, in what the first release has too."""
+"""The models and their feeds."""
 
 import functools
-import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -97,16 +95,9 @@ CASES: dict[str, Callable[[], Case]] = {
 
 
 def build(name: str) -> Case:
-    """With the same weights in every release."""
+    """With the same weights in every run."""
     (model, feed), rng = CASES[name](), np.random.default_rng(0)
     for weight in model.weights:
         limit = np.prod(weight.shape[:-1] or (100,)) ** -0.5
         weight.assign(rng.uniform(-limit, limit, weight.shape))
     return model, feed
-
-
-def write_flat(names: list[str], folder: Path) -> None:
-    """For another commit's process, which then has no op to compile."""
-    os.environ["KERAS_GDL_KERNELS"] = "portable"
-    for name in names:
-        gdl.export_onnx(build(name)[0], folder / f"{name}.first.onnx")
