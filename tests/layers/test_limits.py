@@ -67,6 +67,6 @@ def test_a_size_past_its_limit_is_refused_first(no_weights, make, message):
 def test_the_manual_gives_the_cost_of_the_largest_spline():
     pseudo = np.full((1, 5), 0.3, "float32")
     values, points = (x.numpy() for x in gdl.ops.spline_basis(pseudo, 8, degree=7))
-    limits = (ROOT / "docs" / "concepts.md").read_text("utf-8").split("## Limits")[1]
+    limits = (ROOT / "docs" / "limits.md").read_text("utf-8").split("## Limits")[1]
     assert f"{np.count_nonzero(values):,} for degree 7 in 5 dimensions" in limits
     assert f"{(values.nbytes + points.nbytes) // 1024} KiB for each edge" in limits
