@@ -1,4 +1,4 @@
-"""The eight workloads of the benchmarks, generated with NumPy and SciPy alone.
+"""The workloads of the benchmarks, generated with NumPy and SciPy alone.
 
 Pseudo-coordinates come from geometry, never from noise: how a node's edges share
 control points decides the cost.
@@ -92,6 +92,13 @@ def clouds(graphs: int, count: int, dimensions: int, neighbours: int) -> Geometr
     return _union([cloud(part) for part in points])
 
 
+def cortex(count: int = 32_492, size: int = 25) -> Geometry:
+    """A hemisphere's mesh, whose edges are so short beside the kernel's range that they
+    use the middle 27 of 25³ control points. `size=3` gives a kernel of those alone."""
+    edges, pseudo, _ = mesh(count)
+    return edges, 0.5 + (pseudo - 0.5) * 0.99 * 2 / (size - 1), count
+
+
 def triangulations(graphs: int, count: int) -> Geometry:
     points = np.random.default_rng(0).random((graphs, count, 2))
     return _union([_cartesian(p, _sides(Delaunay(p).simplices)) for p in points])
@@ -119,6 +126,11 @@ WORKLOADS: dict[str, Callable[[], Workload]] = {
     "events": lambda: workload(clouds(8, 25_000, 3, 16), 16, 32, kernel_size=8),
     "events/4": lambda: workload(clouds(2, 25_000, 3, 16), 16, 32, kernel_size=8),
     "cubic": lambda: workload(mesh(), 32, 32, degree=3),
+    "aegnn": lambda: workload(clouds(1, 25_000, 3, 32), 32, 32, kernel_size=2),
+    "aegnn/max": lambda: workload(clouds(1, 25_000, 3, 32), 32, 32, 2, 1, "max"),
+    "dagr": lambda: workload(clouds(1, 50_000, 2, 16), 16, 16, aggregation="sum"),
+    "cortex": lambda: workload(cortex(), 32, 32, kernel_size=25),
+    "cortex/27": lambda: workload(cortex(size=3), 32, 32, kernel_size=3),
 }
 # The workloads on whose geometry several layers are stacked.
 STACKS, STACK_DEPTH = ("mesh", "small", "cloud"), 4

@@ -40,6 +40,13 @@ struct Spline {
   KERAS_GDL_HOST_DEVICE int cells(int axis) const {
     return closed[axis] ? size[axis] : size[axis] - degree;
   }
+
+  KERAS_GDL_HOST_DEVICE bool has_one_cell() const {
+    for (int axis = 0; axis < dimensions; ++axis) {
+      if (cells(axis) > 1) return false;
+    }
+    return true;
+  }
 };
 
 template <typename T>
@@ -100,9 +107,10 @@ KERAS_GDL_HOST_DEVICE void evaluate_pieces(int degree, Value fraction, Value* pi
 }
 
 // Writes the pieces' derivatives: differences of the pieces one degree lower.
-template <typename T>
-KERAS_GDL_HOST_DEVICE void differentiate_pieces(int degree, T fraction, T* slopes) {
-  slopes[0] = 1;
+template <typename T, typename Value>
+KERAS_GDL_HOST_DEVICE void differentiate_pieces(int degree, Value fraction,
+                                                Value* slopes) {
+  slopes[0] = Value{} + T(1);
   if (degree > 1) evaluate_pieces<T>(degree - 1, fraction, slopes);
   slopes[degree] = slopes[degree - 1];
   for (int s = degree - 1; s > 0; --s) slopes[s] = slopes[s - 1] - slopes[s];
@@ -118,7 +126,7 @@ class EdgeBasis {
     for (int axis = 0; axis < dimensions_; ++axis) {
       const Location<T> at = locate(spline, axis, coordinates[axis]);
       evaluate_pieces<T>(spline.degree, at.fraction, pieces_[axis]);
-      differentiate_pieces(spline.degree, at.fraction, slopes_[axis]);
+      differentiate_pieces<T>(spline.degree, at.fraction, slopes_[axis]);
       for (int s = 0; s < order_; ++s) slopes_[axis][s] *= at.slope;
     }
   }

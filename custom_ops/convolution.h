@@ -12,6 +12,8 @@
 namespace keras_gdl {
 
 constexpr int kMaxChannels = 1 << 24;
+// With its rows padded, such a kernel is still addressed in 32 bits.
+constexpr int kMaxDepthwiseWeights = 1 << 30;
 
 enum class Aggregation { kSum, kMean, kMax };
 enum class Activation { kLinear, kRelu, kElu };
@@ -39,6 +41,10 @@ struct Shape {
   int num_edges;
   int in_channels;
   int out_channels;
+  // Whether a control point has a factor for each channel, in place of a matrix.
+  bool is_depthwise = false;
+  // Whether the CPU may round the factors of its matrix products to bfloat16.
+  bool allows_bfloat16 = false;
 
   KERAS_GDL_HOST_DEVICE int count(Side side) const {
     return side == kSource ? sources : targets;
@@ -50,7 +56,12 @@ struct Shape {
   int64_t output_size() const { return int64_t(signals) * targets * out_channels; }
   int64_t pseudo_size() const { return int64_t(num_edges) * spline.dimensions; }
   int64_t kernel_size() const {
-    return int64_t(spline.control_points()) * in_channels * out_channels;
+    return int64_t(spline.control_points()) * in_channels *
+           (is_depthwise ? 1 : out_channels);
+  }
+  int message_channels() const { return is_depthwise ? in_channels : out_channels; }
+  int64_t aggregated_size() const {
+    return int64_t(signals) * targets * message_channels();
   }
   // With nothing to add up, the output and all gradients are zero.
   bool is_trivial() const {
@@ -64,11 +75,13 @@ struct Convolution : Shape {
   const X* nodes;        // [signals, sources, in_channels]
   const int64_t* edges;  // [num_edges, 2]; the device checks their range.
   const T* pseudo;       // [num_edges, dimensions]
-  const T* kernel;       // [control points, in_channels, out_channels]
+  const T* kernel;       // [control points, in_channels, out_channels unless depthwise]
 };
 
-// What follows the aggregation: activation(... + roots @ root_kernel + bias). The
-// arrays are null where the term is missing.
+// What follows the aggregation: activation(... @ pointwise_kernel + roots @ root_kernel
+// + bias). The arrays are null where the term is missing. Only a depthwise layer has a
+// pointwise kernel, which makes it separable. Without one, its root kernel is a vector
+// that stands for a diagonal matrix.
 template <typename T, typename X = T>
 struct Finish {
   const X* roots = nullptr;  // [signals, targets, root_channels]
@@ -76,13 +89,17 @@ struct Finish {
   const T* root_kernel = nullptr;  // [root_channels, out_channels]
   const T* bias = nullptr;         // [out_channels]
   Activation activation = Activation::kLinear;
+  const T* pointwise_kernel = nullptr;  // [in_channels, out_channels]
 };
 
 template <typename T>
 struct Output {
   T* values;  // [signals, targets, out_channels]
-  // For max aggregation, the edge that supplied each value, or -1. Else null.
+  // For max aggregation, the edge that supplied each aggregated value, or -1. Else
+  // null.
   int32_t* winners;
+  // What the pointwise kernel multiplies, for a backward pass. It may be null.
+  T* aggregated = nullptr;  // [signals, targets, in_channels]
 };
 
 template <typename T, typename X = T>
@@ -97,6 +114,8 @@ struct Gradients {
   T* root_kernel = nullptr;
   T* bias = nullptr;
   const X* output = nullptr;  // From the forward pass, for the activation's slope.
+  T* pointwise_kernel = nullptr;
+  const X* aggregated = nullptr;  // From the forward pass.
 };
 
 // The rule of max aggregation. NaN beats every number and ties go to the lowest edge,

@@ -2,8 +2,9 @@
 //
 // A plan is ordered by one end of the edges, their *owner*. The other is the
 // *neighbour*. Consecutive owners form a *bucket*, and a bucket's edges one *tile*, or
-// several if they are many. A tile is stored as its edges' records and, room
-// permitting, in expanded form:
+// several if they are many. On the CPU, a narrow or depthwise layer takes *lists* in
+// place of tiles: each owner's edges, one after the other. A tile is stored as its
+// edges' records and, room permitting, in expanded form:
 //
 //   block  One for each control point that the tile uses: a list of rows.
 //   row    One owner's entries at that control point. A hub has several such rows.

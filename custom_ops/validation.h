@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -106,34 +107,61 @@ inline Geometry checked_geometry(const Spline& spline, Aggregation aggregation,
 
 struct InputSizes {
   Sizes nodes, edges, pseudo, kernel;
+  std::optional<Sizes> pointwise_kernel = std::nullopt;
 };
 
 inline Shape checked_shape(const Spline& spline, Aggregation aggregation,
                            const InputSizes& inputs, int64_t targets) {
-  const auto& [nodes, edges, pseudo, kernel] = inputs;
+  const auto& [nodes, edges, pseudo, kernel, pointwise] = inputs;
   require_shape(nodes, "nodes", "[signals, num_nodes, channels]",
                 {kAnySize, kAnySize, kAnySize});
   const Geometry geometry =
       checked_geometry(spline, aggregation, edges, pseudo, nodes[1], targets);
-  require_shape(kernel, "kernel", "[control points, channels, filters]",
-                {spline.control_points(), nodes[2], kAnySize});
+  const int points = spline.control_points();
+  const int channels = checked_size(nodes[2], "channels", kMaxChannels);
+  const bool is_depthwise = kernel.size() == 2 || pointwise;
+  if (is_depthwise) {
+    require_shape(kernel, "kernel", "[control points, channels]", {points, channels});
+    checked_size(int64_t(points) * channels, "depthwise weights", kMaxDepthwiseWeights);
+  } else {
+    require_shape(kernel, "kernel", "[control points, channels, filters]",
+                  {points, channels, kAnySize});
+  }
+  if (pointwise) {
+    require_shape(*pointwise, "pointwise_kernel", "[channels, filters]",
+                  {channels, kAnySize});
+  }
   return {spline,
           aggregation,
           checked_size(nodes[0], "signals"),
           geometry.sources,
           geometry.targets,
           geometry.num_edges,
-          checked_size(kernel[1], "channels", kMaxChannels),
-          checked_size(kernel[2], "filters", kMaxChannels)};
+          channels,
+          checked_size(pointwise.value_or(kernel).back(), "filters", kMaxChannels),
+          is_depthwise};
 }
 
-inline int checked_root_channels(const Shape& shape, const Sizes& roots,
-                                 const Sizes& root_kernel) {
-  require_shape(roots, "roots", "[signals, num_targets, channels]",
-                {shape.signals, shape.targets, kAnySize});
-  require_shape(root_kernel, "root_kernel", "[channels, filters]",
-                {roots[2], shape.out_channels});
+inline int checked_root_channels(const Shape& shape, bool is_separable,
+                                 const Sizes& roots, const Sizes& root_kernel) {
+  const bool is_diagonal = shape.is_depthwise && !is_separable;
+  require_shape(
+      roots, "roots", "[signals, num_targets, channels]",
+      {shape.signals, shape.targets, is_diagonal ? shape.in_channels : kAnySize});
+  if (is_diagonal) {
+    require_shape(root_kernel, "root_kernel", "[channels]", {roots[2]});
+  } else {
+    require_shape(root_kernel, "root_kernel", "[channels, filters]",
+                  {roots[2], shape.out_channels});
+  }
   return checked_size(roots[2], "root channels", kMaxChannels);
+}
+
+// An array without values may have no address, but a null pointer means a missing term.
+template <typename T>
+const T* or_placeholder(const T* values) {
+  static constexpr T kNone{};
+  return values ? values : &kNone;
 }
 
 inline void check_bias(const Shape& shape, const Sizes& bias) {

@@ -51,6 +51,21 @@ def u_net():
     return keras.Model(fine, {"nodes_out": conv(2)(x, fine["edges"], pseudo)})
 
 
+def separable():
+    graph = graph_inputs()
+    edges, pseudo = (
+        graph["edges"],
+        layers.Cartesian()(*geometry(graph, graph["positions"])),
+    )
+    x = layers.SeparableSplineConv(6, 3, activation="elu")(
+        graph["nodes"], edges, pseudo
+    )
+    x = layers.DepthwiseSplineConv(3, activation="tanh")(x, edges, pseudo)
+    x = layers.BatchNormalization(activation="relu")(conv()(x, edges, pseudo))
+    x = layers.SeparableSplineConv(2, 3, 2, True, "max")(x, edges, pseudo)
+    return keras.Model(graph, {"nodes_out": x})
+
+
 def voxel_classifier():
     fine = graph_inputs()
     pseudo = layers.Spherical(flip=True)(*geometry(fine, fine["positions"]))
@@ -148,5 +163,6 @@ def own_spectra():
 
 
 ON_BATCHES = {
-    model.__name__: model for model in (u_net, voxel_classifier, nested_dense)
+    model.__name__: model
+    for model in (u_net, separable, voxel_classifier, nested_dense)
 }

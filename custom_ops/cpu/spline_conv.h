@@ -20,6 +20,16 @@ enum class Pass { kForward, kBackward };
 // Enough for about 3.5 million edges in three dimensions at degree 1.
 constexpr int64_t kTrainingBudget = 256 << 20;
 
+// What decides a layer's route, besides its geometry. Zeros stand for a wide layer.
+struct Widths {
+  int in_channels = 0, out_channels = 0;
+  bool is_depthwise = false;
+};
+
+inline Widths widths_of(const Shape& shape) {
+  return {shape.in_channels, shape.out_channels, shape.is_depthwise};
+}
+
 template <typename T>
 struct PlanRequest {
   Geometry geometry;
@@ -28,6 +38,7 @@ struct PlanRequest {
   Pass pass;
   // If the expanded tiles would take more bytes, the plan holds the edges' order alone.
   int64_t budget;
+  Widths widths = {};
 };
 
 template <typename T>
@@ -38,12 +49,16 @@ int64_t plan_bytes(const PlanRequest<T>& request);
 template <typename T>
 void make_plan(const PlanRequest<T>& request, void* plan, const Threads& threads);
 
-// A plan's bytes. A pass makes a plan of its own unless they come from make_plan in
-// this process, for the same geometry and pass.
+// A pass makes a plan of its own, unless these bytes serve it.
 struct PlanBytes {
   const void* data = nullptr;
   int64_t size = 0;
 };
+
+// Whether make_plan has made them in this process, for the same numbers of nodes and
+// edges, and the same route.
+template <typename T>
+bool serves(PlanBytes plan, const PlanRequest<T>& request);
 
 // The kernel and the root kernel as the forward pass reads them, for weights that never
 // change. Threads may share them. They may point into the arrays that they came from.

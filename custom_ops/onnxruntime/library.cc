@@ -74,6 +74,7 @@ std::vector<Function> list_functions() {
     const char* name = index == 0 ? "plan" : index == 1 ? "label" : "";
     convolution.push_back({name, plan[index], optional});
   }
+  convolution.push_back({"pointwise_kernel", f32, optional});
   const Signature planning{{edges, pseudo, sources, targets}, plan};
   const std::optional<CudaKernels> cuda = cuda_kernels();
   const char* const on_gpu = "CUDAExecutionProvider";

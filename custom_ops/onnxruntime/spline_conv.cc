@@ -30,12 +30,15 @@ int64_t count_words(const cpu::PlanRequest<float>& request) {
 }
 
 // An empty plan leaves it to the layers to make their own.
-void plan(Call& call, const Options& options) {
+void plan(Call& call, const Options& options, const cpu::Widths& widths) {
   const std::optional<Geometry> geometry = read_geometry(call, options);
   if (options.is_fixed || !geometry) return leave_empty(call, 0);
-  const cpu::PlanRequest<float> request{
-      *geometry, call.input("edges").values<int64_t>(),
-      call.input("pseudo").values<float>(), cpu::Pass::kForward, kPlanBudget};
+  const cpu::PlanRequest<float> request{*geometry,
+                                        call.input("edges").values<int64_t>(),
+                                        call.input("pseudo").values<float>(),
+                                        cpu::Pass::kForward,
+                                        kPlanBudget,
+                                        widths};
   cpu::make_plan(request, call.output<int64_t>(0, {count_words(request)}),
                  call.threads());
   leave_empty(call, 1);
@@ -44,9 +47,12 @@ void plan(Call& call, const Options& options) {
 Finish<float> read_finish(const Call& call, const Shape& shape, Activation activation) {
   Finish<float> finish;
   finish.activation = activation;
+  const std::optional<Array> pointwise = call.find("pointwise_kernel");
+  if (pointwise) finish.pointwise_kernel = or_placeholder(pointwise->values<float>());
   if (call.find("roots") || call.find("root_kernel")) {
     const Array roots = call.input("roots"), kernel = call.input("root_kernel");
-    finish.root_channels = checked_root_channels(shape, roots.shape, kernel.shape);
+    finish.root_channels =
+        checked_root_channels(shape, pointwise.has_value(), roots.shape, kernel.shape);
     finish.roots = roots.values<float>();
     finish.root_kernel = kernel.values<float>();
   }
@@ -64,7 +70,9 @@ void check_backing(const Shape& shape, const Finish<float>& finish) {
   if (shape.signals && finish.root_channels)
     backed = std::max<int64_t>(backed, shape.targets);
   const int64_t unused = std::max(shape.sources, shape.targets) - backed;
-  const int64_t most = 16 * kMaxUnused / std::max(shape.out_channels, 16) / signals;
+  const int64_t most = 16 * kMaxUnused /
+                       std::max({shape.out_channels, shape.message_channels(), 16}) /
+                       signals;
   require(unused <= most, "`nodes` and `num_targets` may count at most ", most,
           " rows that have no values and no edge. Received: ", shape.signals,
           " signals of ", shape.sources, " nodes and ", shape.targets,
@@ -77,6 +85,7 @@ class Layer {
       : options_(setup),
         activation_(checked_activation(setup.text("activation"))),
         has_fixed_kernel_(setup.is_constant("kernel")),
+        has_fixed_pointwise_(setup.is_constant("pointwise_kernel")),
         has_fixed_root_(setup.is_constant("root_kernel")) {}
 
   void run(Call& call) {
@@ -90,7 +99,7 @@ class Layer {
     float* output =
         call.output<float>(0, {conv.signals, conv.targets, conv.out_channels});
     const std::unique_ptr<int32_t[]> winners(conv.aggregation == Aggregation::kMax
-                                                 ? new int32_t[conv.output_size()]
+                                                 ? new int32_t[conv.aggregated_size()]
                                                  : nullptr);
     cpu::forward(conv, finish, {output, winners.get()}, call.threads(), plan,
                  prepared.weights.get());
@@ -108,13 +117,15 @@ class Layer {
     const cpu::Threads& threads = call.threads();
     const bool has_root = call.find("root_kernel").has_value();
     const std::lock_guard<std::mutex> lock(mutex_);
-    if (!kept_.weights && has_fixed_kernel_ && (has_fixed_root_ || !has_root)) {
+    const bool is_fixed = conv.is_depthwise ? has_fixed_pointwise_ : has_fixed_kernel_;
+    if (!kept_.weights && is_fixed && (has_fixed_root_ || !has_root)) {
       kept_.weights = cpu::pack_weights(conv, finish, threads);
     }
     const std::pair counts(conv.sources, conv.targets);
     if (options_.is_fixed && (!kept_.plan || kept_.counts != counts)) {
-      const cpu::PlanRequest<float> request{conv.geometry(), conv.edges, conv.pseudo,
-                                            cpu::Pass::kForward, kPlanBudget};
+      const cpu::PlanRequest<float> request{conv.geometry(), conv.edges,
+                                            conv.pseudo,     cpu::Pass::kForward,
+                                            kPlanBudget,     cpu::widths_of(conv)};
       const auto words = std::make_shared<Sizes>(count_words(request));
       cpu::make_plan(request, words->data(), threads);
       kept_.plan = words;
@@ -125,7 +136,7 @@ class Layer {
 
   const Options options_;
   const Activation activation_;
-  const bool has_fixed_kernel_, has_fixed_root_;
+  const bool has_fixed_kernel_, has_fixed_pointwise_, has_fixed_root_;
   std::mutex mutex_;
   Prepared kept_;
 };
@@ -162,9 +173,11 @@ std::pair<Convolution<float>, Finish<float>> read_layer(const Call& call,
                                                         Activation activation) {
   const Array nodes = call.input("nodes"), edges = call.input("edges");
   const Array pseudo = call.input("pseudo"), kernel = call.input("kernel");
+  InputSizes sizes{nodes.shape, edges.shape, pseudo.shape, kernel.shape};
+  if (const auto pointwise = call.find("pointwise_kernel"))
+    sizes.pointwise_kernel = pointwise->shape;
   const Convolution<float> conv{
-      checked_shape(options.spline, options.aggregation,
-                    {nodes.shape, edges.shape, pseudo.shape, kernel.shape},
+      checked_shape(options.spline, options.aggregation, sizes,
                     graph::read_num_nodes(call, "num_targets")),
       nodes.values<float>(), edges.values<int64_t>(), pseudo.values<float>(),
       kernel.values<float>()};
@@ -176,7 +189,13 @@ std::pair<Convolution<float>, Finish<float>> read_layer(const Call& call,
 [[gnu::weak]] std::optional<CudaKernels> cuda_kernels() { return std::nullopt; }
 
 graph::Kernel spline_plan(const Setup& setup) {
-  return [options = Options(setup)](Call& call) { plan(call, options); };
+  const auto count = [&](const char* name) {
+    return checked_size(setup.later_integer(name), name, kMaxChannels);
+  };
+  const cpu::Widths widths{count("channels"), count("filters"),
+                           setup.later_integer("depthwise") != 0};
+  return
+      [options = Options(setup), widths](Call& call) { plan(call, options, widths); };
 }
 
 graph::Kernel spline_conv(const Setup& setup) {

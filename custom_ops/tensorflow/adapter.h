@@ -4,6 +4,7 @@
 #define KERAS_GDL_TENSORFLOW_ADAPTER_H_
 
 #include <stdexcept>
+#include <vector>
 
 #include "absl/synchronization/blocking_counter.h"
 #include "custom_ops/cpu/threads.h"
@@ -38,22 +39,32 @@ void report_errors(Context* context, const Action& action) {
   }
 }
 
+// A function that allocates bytes on the op's device. They are freed with it.
+inline auto scratch_of(tensorflow::OpKernelContext* context) {
+  return [context, kept = std::vector<tensorflow::Tensor>()](int64_t bytes) mutable {
+    throw_if_error(context->allocate_temp(
+        tensorflow::DT_INT8, tensorflow::TensorShape({bytes}), &kept.emplace_back()));
+    return kept.back().data();
+  };
+}
+
 // The intra-op pool, and the calling thread.
 inline cpu::Threads threads_of(tensorflow::OpKernelContext* context) {
   const auto* pool = context->device()->tensorflow_cpu_worker_threads();
-  return {pool->num_threads, [pool](int workers, const std::function<void()>& work) {
-            absl::BlockingCounter running(workers - 1);
-            for (int worker = 1; worker < workers; ++worker) {
-              pool->workers->Schedule([&] {
-                work();
-                running.DecrementCount();
-              });
-            }
-            // The pool's threads flush denormals. This one must round as they do.
-            const tensorflow::port::ScopedFlushDenormal flush;
-            work();
-            running.Wait();
-          }};
+  const auto run = [pool](int workers, const std::function<void()>& work) {
+    absl::BlockingCounter running(workers - 1);
+    for (int worker = 1; worker < workers; ++worker) {
+      pool->workers->Schedule([&] {
+        work();
+        running.DecrementCount();
+      });
+    }
+    // The pool's threads flush denormals. This one must round as they do.
+    const tensorflow::port::ScopedFlushDenormal flush;
+    work();
+    running.Wait();
+  };
+  return {pool->num_threads, run, nullptr, scratch_of(context)};
 }
 
 }  // namespace keras_gdl

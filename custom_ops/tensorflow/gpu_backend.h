@@ -24,12 +24,7 @@ struct InTensor<__nv_bfloat16> {
 // The scratch is freed with the Device. TensorFlow may hand it out again while the
 // kernels are still queued, but only to later work on the same stream.
 inline gpu::Device device_of(OpKernelContext* context, void* stream) {
-  return {stream, [context, scratch = std::vector<Tensor>()](size_t bytes) mutable {
-            throw_if_error(context->allocate_temp(tensorflow::DT_INT8,
-                                                  TensorShape({int64_t(bytes)}),
-                                                  &scratch.emplace_back()));
-            return scratch.back().data();
-          }};
+  return {stream, scratch_of(context)};
 }
 
 template <typename Queue, typename T>
@@ -58,6 +53,7 @@ class GpuBackend {
   template <typename T, typename X>
   void forward(OpKernelContext* context, const Convolution<T, X>& conv,
                const Finish<T, X>& finish, const Output<X>& output) const {
+    require(!conv.is_depthwise, "A GPU has no kernels for a depthwise `kernel`.");
     const Queue queue(context);
     gpu::forward<T, X>({conv, finish, product<X>(), plan_of(context)}, output,
                        device_of(context, queue.stream()));
@@ -66,6 +62,7 @@ class GpuBackend {
   template <typename T, typename X>
   void backward(OpKernelContext* context, const Convolution<T, X>& conv,
                 const Finish<T, X>& finish, const Gradients<T, X>& gradients) const {
+    require(!conv.is_depthwise, "A GPU has no kernels for a depthwise `kernel`.");
     const Queue queue(context);
     gpu::backward<T, X>({conv, finish, product<X>(), plan_of(context)}, gradients,
                         device_of(context, queue.stream()));

@@ -16,12 +16,15 @@
 
 namespace keras_gdl {
 
+// The edges, their coordinates and two counts. Further inputs follow from these.
+constexpr int kGeometryInputs = 4;
+
 class LastPlan {
  public:
   bool recall(tensorflow::OpKernelContext* context) {
     const std::lock_guard<std::mutex> lock(mutex_);
     if (inputs_.empty()) return false;
-    for (int index = 0; index < context->num_inputs(); ++index) {
+    for (int index = 0; index < kGeometryInputs; ++index) {
       const tensorflow::Tensor &now = context->input(index), &then = inputs_[index];
       if (now.shape() != then.shape()) return false;
       if (is_readable(context, index) && now.tensor_data() != then.tensor_data()) {
@@ -39,7 +42,7 @@ class LastPlan {
     const std::lock_guard<std::mutex> lock(mutex_);
     inputs_.clear();
     outputs_.clear();
-    for (int index = 0; index < context->num_inputs(); ++index) {
+    for (int index = 0; index < kGeometryInputs; ++index) {
       const tensorflow::Tensor& input = context->input(index);
       inputs_.push_back(
           is_readable(context, index) ? tensorflow::tensor::DeepCopy(input) : input);

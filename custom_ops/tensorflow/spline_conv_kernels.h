@@ -106,7 +106,17 @@ class PlanKernel : public SplineKernel {
 };
 
 // The inputs that the forward and the backward op both start with.
-enum Input { kNodes, kEdges, kPseudo, kKernel, kRootKernel, kBias, kPlan, kOthers };
+enum Input {
+  kNodes,
+  kEdges,
+  kPseudo,
+  kKernel,
+  kRootKernel,
+  kBias,
+  kPointwiseKernel,
+  kPlan,
+  kOthers
+};
 
 template <typename Backend, typename T, typename X>
 class ConvolutionKernel : public SplineKernel {
@@ -119,11 +129,17 @@ class ConvolutionKernel : public SplineKernel {
   }
 
  protected:
+  static bool is_separable(OpKernelContext* context) {
+    return sizes_of(context->input(kPointwiseKernel)) != Sizes{0};
+  }
+
   Convolution<T, X> read_convolution(OpKernelContext* context, int64_t targets) const {
     const Tensor &nodes = context->input(kNodes), &edges = context->input(kEdges),
                  &pseudo = context->input(kPseudo), &kernel = context->input(kKernel);
-    const InputSizes sizes{sizes_of(nodes), sizes_of(edges), sizes_of(pseudo),
-                           sizes_of(kernel)};
+    InputSizes sizes{sizes_of(nodes), sizes_of(edges), sizes_of(pseudo),
+                     sizes_of(kernel)};
+    if (is_separable(context))
+      sizes.pointwise_kernel = sizes_of(context->input(kPointwiseKernel));
     return {checked_shape(spline_, aggregation_, sizes, targets), values_of<X>(nodes),
             values_of<int64_t>(edges), values_of<T>(pseudo), values_of<T>(kernel)};
   }
@@ -136,12 +152,17 @@ class ConvolutionKernel : public SplineKernel {
     if (sizes_of(root) != Sizes{0}) {
       finish.roots = conv.nodes;
       finish.root_channels =
-          checked_root_channels(conv, sizes_of(context->input(kNodes)), sizes_of(root));
+          checked_root_channels(conv, is_separable(context),
+                                sizes_of(context->input(kNodes)), sizes_of(root));
       finish.root_kernel = values_of<T>(root);
     }
     if (sizes_of(bias) != Sizes{0}) {
       check_bias(conv, sizes_of(bias));
       finish.bias = values_of<T>(bias);
+    }
+    if (is_separable(context)) {
+      finish.pointwise_kernel =
+          or_placeholder(values_of<T>(context->input(kPointwiseKernel)));
     }
     return finish;
   }
@@ -162,12 +183,18 @@ class ForwardKernel : public ConvolutionKernel<Backend, T, X> {
     const Convolution<T, X> conv = this->read_convolution(
         context, read_count(context->input(kOthers), "num_targets"));
     const Finish<T, X> finish = this->read_finish(context, conv);
-    TensorShape shape;
-    throw_if_error(TensorShape::BuildTensorShape(
-        {conv.signals, conv.targets, conv.out_channels}, &shape));
+    const auto rows_of = [&](int channels) {
+      TensorShape shape;
+      throw_if_error(TensorShape::BuildTensorShape(
+          {conv.signals, conv.targets, channels}, &shape));
+      return shape;
+    };
     const bool is_max = conv.aggregation == Aggregation::kMax;
-    const Output<X> output{allocate<X>(context, 0, shape),
-                           allocate<int32_t>(context, 1, shape, is_max)};
+    const TensorShape messages = rows_of(conv.message_channels());
+    const Output<X> output{
+        allocate<X>(context, 0, rows_of(conv.out_channels)),
+        allocate<int32_t>(context, 1, messages, is_max),
+        allocate<X>(context, 2, messages, this->is_separable(context))};
     this->backend_.forward(context, conv, finish, output);
   }
 };
@@ -178,8 +205,8 @@ class BackwardKernel : public ConvolutionKernel<Backend, T, X> {
   explicit BackwardKernel(OpKernelConstruction* context)
       : ConvolutionKernel<Backend, T, X>(context) {
     report_errors(context, [&] {
-      for (const char* name :
-           {"for_nodes", "for_pseudo", "for_kernel", "for_root_kernel", "for_bias"}) {
+      for (const char* name : {"for_nodes", "for_pseudo", "for_kernel",
+                               "for_root_kernel", "for_bias", "for_pointwise_kernel"}) {
         wanted_.push_back(attribute<bool>(context, name));
       }
     });
@@ -189,7 +216,8 @@ class BackwardKernel : public ConvolutionKernel<Backend, T, X> {
   void compute(OpKernelContext* context) override {
     const Tensor &upstream = context->input(kOthers),
                  &winners = context->input(kOthers + 1),
-                 &output = context->input(kOthers + 2);
+                 &output = context->input(kOthers + 2),
+                 &aggregated = context->input(kOthers + 3);
     const char* meaning = "[signals, num_targets, filters]";
     require_shape(sizes_of(upstream), "upstream", meaning, Sizes(3, kAnySize));
     const Convolution<T, X> conv =
@@ -199,16 +227,22 @@ class BackwardKernel : public ConvolutionKernel<Backend, T, X> {
     require_shape(sizes_of(upstream), "upstream", meaning, sizes);
     const bool is_max = conv.aggregation == Aggregation::kMax;
     const bool is_activated = finish.activation != Activation::kLinear;
-    if (is_max) require_shape(sizes_of(winners), "winners", meaning, sizes);
+    const Sizes messages{conv.signals, conv.targets, conv.message_channels()};
+    if (is_max) require_shape(sizes_of(winners), "winners", meaning, messages);
+    if (finish.pointwise_kernel)
+      require_shape(sizes_of(aggregated), "aggregated", meaning, messages);
     if (is_activated) require_shape(sizes_of(output), "output", meaning, sizes);
-    const Gradients<T, X> gradients{values_of<X>(upstream),
-                                    is_max ? values_of<int32_t>(winners) : nullptr,
-                                    like_input<X>(context, 0, kNodes),
-                                    like_input<T>(context, 1, kPseudo),
-                                    like_input<T>(context, 2, kKernel),
-                                    like_input<T>(context, 3, kRootKernel),
-                                    like_input<T>(context, 4, kBias),
-                                    is_activated ? values_of<X>(output) : nullptr};
+    const Gradients<T, X> gradients{
+        values_of<X>(upstream),
+        is_max ? values_of<int32_t>(winners) : nullptr,
+        like_input<X>(context, 0, kNodes),
+        like_input<T>(context, 1, kPseudo),
+        like_input<T>(context, 2, kKernel),
+        like_input<T>(context, 3, kRootKernel),
+        like_input<T>(context, 4, kBias),
+        is_activated ? values_of<X>(output) : nullptr,
+        like_input<T>(context, 5, kPointwiseKernel),
+        finish.pointwise_kernel ? values_of<X>(aggregated) : nullptr};
     this->backend_.backward(context, conv, finish, gradients);
   }
 

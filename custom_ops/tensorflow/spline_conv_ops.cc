@@ -11,23 +11,24 @@ using tensorflow::shape_inference::InferenceContext;
 using tensorflow::shape_inference::ShapeHandle;
 
 absl::Status forward_shapes(InferenceContext* context) {
-  ShapeHandle nodes, kernel;
+  ShapeHandle nodes, last;
   DimensionHandle targets;
   TF_RETURN_IF_ERROR(context->WithRank(context->input(0), 3, &nodes));
-  TF_RETURN_IF_ERROR(context->WithRank(context->input(3), 3, &kernel));
-  TF_RETURN_IF_ERROR(context->MakeDimForScalarInput(7, &targets));
-  context->set_output(0, context->MakeShape({context->Dim(nodes, 0), targets,
-                                             context->Dim(kernel, 2)}));
+  const bool is_separable = context->Rank(context->input(6)) != 1;
+  TF_RETURN_IF_ERROR(
+      context->WithRankAtLeast(context->input(is_separable ? 6 : 3), 2, &last));
+  TF_RETURN_IF_ERROR(context->MakeDimForScalarInput(8, &targets));
+  context->set_output(
+      0, context->MakeShape({context->Dim(nodes, 0), targets, context->Dim(last, -1)}));
   context->set_output(1, context->UnknownShape());
+  context->set_output(2, context->UnknownShape());
   return absl::OkStatus();
 }
 
 absl::Status backward_shapes(InferenceContext* context) {
-  const std::pair<const char*, int> inputs[] = {{"for_nodes", 0},
-                                                {"for_pseudo", 2},
-                                                {"for_kernel", 3},
-                                                {"for_root_kernel", 4},
-                                                {"for_bias", 5}};
+  const std::pair<const char*, int> inputs[] = {
+      {"for_nodes", 0},       {"for_pseudo", 2}, {"for_kernel", 3},
+      {"for_root_kernel", 4}, {"for_bias", 5},   {"for_pointwise_kernel", 6}};
   int output = 0;
   for (const auto& [flag, input] : inputs) {
     bool wanted;
@@ -37,13 +38,21 @@ absl::Status backward_shapes(InferenceContext* context) {
   return absl::OkStatus();
 }
 
+// The plan is for a layer of these widths. If one of the `earlier` plans of the same
+// edges and coordinates serves it, the op passes that one on.
+//
 // With `remember`, the op keeps its last plan for as long as the inputs stay the same.
 REGISTER_OP("KerasGdlSplinePlan")
     .Input("edges: int64")
     .Input("pseudo: T")
     .Input("num_sources: int64")
     .Input("num_targets: int64")
+    .Input("earlier: N * uint8")
     .Output("plan: uint8")
+    .Attr("N: int >= 0")
+    .Attr("channels: int >= 0")
+    .Attr("filters: int >= 0")
+    .Attr("depthwise: bool")
     .Attr("T: {float, double}")
     .Attr("kernel_size: list(int)")
     .Attr("degree: int")
@@ -78,8 +87,10 @@ REGISTER_OP("KerasGdlSplineGpuPlan")
       return absl::OkStatus();
     });
 
-// `root_kernel`, `bias`, `plan` and `plan_label` are missing where their shape is [0].
-// The roots are the nodes. `winners` is empty unless the aggregation is max.
+// A `kernel` of rank 2 is depthwise. The inputs from `root_kernel` to `plan`, and
+// `plan_label`, are missing where their shape is [0]. The roots are the nodes.
+// `winners` is empty unless the aggregation is max, and `aggregated` without a
+// pointwise kernel.
 //
 // X is T, or narrower with T = float. Only a GPU reads `product`. With "auto", it uses
 // tensor cores for the narrow types, and for float where TensorFlow allows TF32.
@@ -90,11 +101,13 @@ REGISTER_OP("KerasGdlSplineConv")
     .Input("kernel: T")
     .Input("root_kernel: T")
     .Input("bias: T")
+    .Input("pointwise_kernel: T")
     .Input("plan: uint8")
     .Input("num_targets: int64")
     .Input("plan_label: uint8")
     .Output("output: X")
     .Output("winners: int32")
+    .Output("aggregated: X")
     .Attr("T: {float, double}")
     .Attr("kernel_size: list(int)")
     .Attr("degree: int")
@@ -113,16 +126,19 @@ REGISTER_OP("KerasGdlSplineConvGrad")
     .Input("kernel: T")
     .Input("root_kernel: T")
     .Input("bias: T")
+    .Input("pointwise_kernel: T")
     .Input("plan: uint8")
     .Input("upstream: X")
     .Input("winners: int32")
     .Input("output: X")
+    .Input("aggregated: X")
     .Input("plan_label: uint8")
     .Output("nodes_gradient: X")
     .Output("pseudo_gradient: T")
     .Output("kernel_gradient: T")
     .Output("root_kernel_gradient: T")
     .Output("bias_gradient: T")
+    .Output("pointwise_kernel_gradient: T")
     .Attr("T: {float, double}")
     .Attr("kernel_size: list(int)")
     .Attr("degree: int")
@@ -136,6 +152,7 @@ REGISTER_OP("KerasGdlSplineConvGrad")
     .Attr("for_kernel: bool")
     .Attr("for_root_kernel: bool")
     .Attr("for_bias: bool")
+    .Attr("for_pointwise_kernel: bool")
     .SetShapeFn(backward_shapes);
 
 }  // namespace

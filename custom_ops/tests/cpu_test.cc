@@ -1,7 +1,9 @@
 // Holds the CPU kernels to the reference, at each vector width that this processor can
 // run. For the slow sanitizers, `--in-turns` gives each problem one type and width.
 
+#include "custom_ops/cpu/geometry/packets.h"
 #include "custom_ops/cpu/spline/microkernels.h"
+#include "custom_ops/tests/bfloat16_machine.h"
 #include "custom_ops/tests/checks.h"
 #include "custom_ops/tests/whole_layer.h"
 
@@ -11,6 +13,8 @@ namespace keras_gdl::tests {
 std::vector<Recipe> cpu_recipes() {
   const Spline line{1, 1, {2}, {false}}, plane{2, 1, {3, 4}, {false, true}};
   const Spline wrapped{2, 3, {1, 2}, {true, true}};
+  const Spline cell{3, 1, {2, 2, 2}, {}}, cube{3, 1, {6, 5, 7}, {false, true, false}};
+  const Spline fine{3, 1, {25, 25, 25}, {}};
   std::vector<Recipe> all = recipes(30);
   for (const auto how : {Aggregation::kSum, Aggregation::kMean, Aggregation::kMax}) {
     all.insert(all.end(),
@@ -22,7 +26,31 @@ std::vector<Recipe> cpu_recipes() {
                 {"several bands", {line, how, 1, 14, 14, 20, 290, 280}},
                 {"joined", {line, how, 2, 430, 430, 900, 70, 7}},
                 {"joined, bipartite", {line, how, 1, 90, 50, 200, 200, 37}},
-                {"root alone", {plane, how, 1, 9, 9, 0, 5, 3}}});
+                {"root alone", {plane, how, 1, 9, 9, 0, 5, 3}},
+                {"one cell", {cell, how, 1, 300, 300, 3000, 20, 9}, 0, true},
+                {"one cell, hubs", {cell, how, 2, 30, 30, 900, 50, 17}, 0.5},
+                {"several words", {cube, how, 1, 120, 120, 900, 5, 18}, 0.3},
+                {"few used points",
+                 {fine, how, 1, 900, 900, 3000, 3, 2},
+                 0,
+                 true,
+                 false,
+                 0.03},
+                {"few used, wide",
+                 {fine, how, 1, 900, 900, 3000, 1, 70},
+                 0,
+                 false,
+                 false,
+                 0.03},
+                {"wide groups", {line, how, 1, 2100, 2100, 7000, 2, 65}},
+                {"wide, cut buckets", {plane, how, 1, 300, 300, 12000, 1, 65}, 0.6}});
+  }
+  for (size_t index = 0, full = all.size(); index < full; ++index) {
+    Recipe recipe = all[index];
+    recipe.name += ", depthwise";
+    recipe.shape.is_depthwise = true;
+    recipe.shape.out_channels = recipe.shape.in_channels;
+    all.push_back(recipe);
   }
   return all;
 }
@@ -32,7 +60,9 @@ using Widths = std::vector<const cpu::VectorWidth*>;
 template <typename T>
 void check(Checks& checks, const Recipe& recipe, unsigned seed, const Widths& widths) {
   const Problem<T> problem = make_problem<T>(recipe, seed);
-  const WholeLayer<T> layer(problem, Activation(seed / 2 % 3));
+  const bool is_separable = recipe.shape.is_depthwise && seed % 7 < 4;
+  const WholeLayer<T> layer(problem, Activation(seed / 2 % 3),
+                            is_separable * (1 + seed * 5 % 80));
   const Results<double> bare = reference(problem);
   const Results<double> whole = layer.expected(bare.output, layer.solve(2, 0));
   for (const cpu::VectorWidth* width : widths) {
@@ -75,9 +105,65 @@ void check_nan_stays_in_its_row(Checks& checks) {
     const std::vector<float> output = solve_on_cpu(problem, 2).output;
     bool is_right = true;
     for (size_t at = 0; at < output.size(); ++at) {
-      is_right &= std::isnan(output[at]) == expected[at / shape.out_channels];
+      is_right &= std::isnan(output[at]) ==
+                  (expected[at / shape.out_channels] &&
+                   (!shape.is_depthwise || at % shape.out_channels == 0));
     }
     checks.expect(is_right, recipe.name + ": NaN reaches its targets alone");
+  }
+}
+
+// With the stand-in, and with the processor's own instructions if the kernels use them.
+void check_bfloat16(Checks& checks) {
+  const Spline plane{2, 1, {3, 3}, {}};
+  const auto* own = cpu::bfloat16_products();
+  for (const auto* products : {&cpu::kBfloat16Products<cpu::ScalarMachine>, own}) {
+    if (!(cpu::bfloat16_products() = products)) continue;
+    for (const auto& [ins, outs] : {std::pair(64, 64), {33, 5}, {101, 70}, {3, 49}}) {
+      const Recipe recipe{"", {plane, Aggregation::kMean, 1, 150, 150, 900, ins, outs}};
+      Problem<float> problem = make_problem<float>(recipe, 0);
+      problem.nodes = rounded(problem.nodes, 8);
+      problem.upstream = rounded(problem.upstream, 8);
+      const Results<float> right = solve_on_cpu(problem, 1);
+      problem.shape.allows_bfloat16 = true;
+      Results<float> results = solve_on_cpu(problem, 1);
+      const std::string name = "bfloat16 with " + std::to_string(ins) + " channels";
+      checks.expect(results.output != right.output, name + " rounds");
+      checks.expect_same_bits(results, solve_on_cpu(problem, 32), name);
+      results.output = rounded(results.output, 8);
+      results.nodes = rounded(results.nodes, 8);
+      checks.expect_within_twice(results, solve_plainly(problem, {8, 8}, {}), right,
+                                 name);
+    }
+  }
+}
+
+// On a lattice, whose distances are exact and full of ties.
+void check_packets(Checks& checks, int axes, int k, float squared_radius) {
+  constexpr int kPoints = 300;
+  std::mt19937 random(k);
+  std::vector<float> rows(kPoints * axes), scratch(8 * axes);
+  for (float& value : rows) value = random() % 7;
+  const graph::Forest<float> forest(
+      {rows.data(), kPoints, axes, {{nullptr, kPoints}, 1}}, threads_for(1));
+  std::vector<int32_t> expected, found(kPoints * k);
+  for (int slot = 0; slot < kPoints; ++slot) {
+    std::vector<std::pair<float, int>> sources;
+    for (int source = 0; source < kPoints; ++source) {
+      float square = 0;
+      for (int axis = 0; axis < axes; ++axis) {
+        square += std::pow(rows[source * axes + axis] - forest.column(axis)[slot], 2);
+      }
+      sources.emplace_back(square, square <= squared_radius ? source : -1);
+    }
+    std::sort(sources.begin(), sources.end());
+    for (int rank = 0; rank < k; ++rank) expected.push_back(sources[rank].second);
+  }
+  for (const cpu::VectorWidth* width : cpu::vector_widths()) {
+    cpu::chosen_width() = width;
+    graph::search_packets({forest, 0, forest, 0, kPoints, k, squared_radius,
+                           scratch.data(), found.data()});
+    checks.expect(found == expected, std::string("the search, ") + width->floats.name);
   }
 }
 
@@ -88,6 +174,10 @@ int main(int count, char** arguments) {
   Checks checks;
   check_all(checks, count > 1 && arguments[1] == std::string("--in-turns"));
   check_nan_stays_in_its_row(checks);
+  check_bfloat16(checks);
+  check_packets(checks, 3, 17, INFINITY);
+  check_packets(checks, 2, 65, 4);
+  check_packets(checks, 5, 1, 0);
   checks.expect_bad_edges_refused(
       [](const auto& problem) { solve_on_cpu(problem, 2); });
   for (const auto* width : keras_gdl::cpu::vector_widths()) {

@@ -34,7 +34,8 @@ struct Results {
         nodes(shape.nodes_size(), 1e9),
         pseudo(shape.pseudo_size(), 1e9),
         kernel(shape.kernel_size(), 1e9),
-        winners(shape.aggregation == Aggregation::kMax ? output.size() : 0, 7) {}
+        winners(shape.aggregation == Aggregation::kMax ? shape.aggregated_size() : 0,
+                7) {}
 
   std::vector<T> output, nodes, pseudo, kernel;
   std::vector<int32_t> winners;
@@ -46,6 +47,7 @@ struct Recipe {
   double hub_share = 0;  // Of the edges, into node 0; as many leave node 0.
   bool sorted = false;
   bool has_nan = false;
+  double reach = 0.6;  // How far the coordinates lie from 0.5.
 };
 
 template <typename T>
@@ -58,13 +60,14 @@ Problem<T> make_problem(const Recipe& recipe, unsigned seed) {
     return result;
   };
   const Shape& shape = recipe.shape;
-  Problem<T> problem{recipe.name,
-                     shape,
-                     values(shape.nodes_size(), -1, 1),
-                     values(shape.pseudo_size(), -0.1, 1.1),
-                     values(shape.kernel_size(), -1, 1),
-                     values(shape.output_size(), -1, 1),
-                     {}};
+  Problem<T> problem{
+      recipe.name,
+      shape,
+      values(shape.nodes_size(), -1, 1),
+      values(shape.pseudo_size(), 0.5 - recipe.reach, 0.5 + recipe.reach),
+      values(shape.kernel_size(), -1, 1),
+      values(shape.output_size(), -1, 1),
+      {}};
   for (int64_t edge = 0; edge < shape.num_edges; ++edge) {
     const auto pick = [&](int count) {
       return uniform() < recipe.hub_share ? 0 : int64_t(random() % count);

@@ -73,6 +73,12 @@ Results<double> reference(const Problem<T>& problem) {
   for (int edge = 0; edge < shape.num_edges; ++edge)
     ++degrees[problem.edges[2 * edge + 1]];
 
+  // Calls visit(channel, place in the kernel) for the weights that lead to an output.
+  const auto for_each_weight = [&](const Term& term, int64_t out, const auto& visit) {
+    if (shape.is_depthwise) return visit(out % outs, term.point * ins + out % outs);
+    for (int64_t c = 0; c < ins; ++c)
+      visit(c, (term.point * ins + c) * outs + out % outs);
+  };
   // Calls visit(edge, terms, scale, first input, output) for each value of a message.
   const auto for_each_value = [&](const auto& visit) {
     for (int edge = 0; edge < shape.num_edges; ++edge) {
@@ -93,10 +99,9 @@ Results<double> reference(const Problem<T>& problem) {
       [&](int edge, const auto& terms, double scale, int64_t in, int64_t out) {
         double message = 0;
         for (const Term& term : terms) {
-          for (int64_t c = 0; c < ins; ++c) {
-            message += scale * term.weight * problem.nodes[in + c] *
-                       problem.kernel[(term.point * ins + c) * outs + out % outs];
-          }
+          for_each_weight(term, out, [&](int64_t c, int64_t at) {
+            message += scale * term.weight * problem.nodes[in + c] * problem.kernel[at];
+          });
         }
         double& value = results.output[out];
         if (!is_max) {
@@ -111,8 +116,7 @@ Results<double> reference(const Problem<T>& problem) {
         if (is_max && winners[out] != edge) return;
         const double upstream = scale * problem.upstream[out];
         for (const Term& term : terms) {
-          for (int64_t c = 0; c < ins; ++c) {
-            const int64_t at = (term.point * ins + c) * outs + out % outs;
+          for_each_weight(term, out, [&](int64_t c, int64_t at) {
             const double node = problem.nodes[in + c], weight = problem.kernel[at];
             results.nodes[in + c] += upstream * term.weight * weight;
             results.kernel[at] += upstream * term.weight * node;
@@ -120,7 +124,7 @@ Results<double> reference(const Problem<T>& problem) {
               results.pseudo[edge * dimensions + d] +=
                   upstream * term.slopes[d] * node * weight;
             }
-          }
+          });
         }
       });
   return results;

@@ -9,7 +9,7 @@ from keras_gdl.ops.operation import OPERATIONS
 from keras_gdl.ops.placeholders import Call
 from keras_gdl.ops.spline import onnx_convolution, onnx_plan
 from keras_gdl.ops.spline.layout import Spline
-from keras_gdl.ops.spline.problem import Problem
+from keras_gdl.ops.spline.problem import Problem, Widths
 
 DOMAIN = "keras_gdl"
 VERSION = 1
@@ -50,8 +50,11 @@ def spline_plan(
     spline: Spline,
     aggregation: str,
     forms: Any,
+    widths: Widths,
 ) -> Node:
-    return Node("SplinePlan", [edges, pseudo, *counts], _spline(spline, aggregation))
+    attributes = _spline(spline, aggregation)
+    attributes |= {name: int(value) for name, value in widths._asdict().items()}
+    return Node("SplinePlan", [edges, pseudo, *counts], attributes)
 
 
 def spline_conv(problem: Problem, tables: onnx_plan.PlanTables) -> Node:
@@ -59,7 +62,10 @@ def spline_conv(problem: Problem, tables: onnx_plan.PlanTables) -> Node:
     inputs += [problem.kernel, problem.roots, problem.root_kernel, problem.bias]
     attributes = _spline(problem.spline, problem.aggregation)
     attributes["activation"] = problem.activation
-    return Node("SplineConv", [*inputs, *tables], attributes)
+    inputs += tables
+    if problem.pointwise_kernel is not None:
+        inputs.append(problem.pointwise_kernel)
+    return Node("SplineConv", inputs, attributes)
 
 
 def _spline(spline: Spline, aggregation: str) -> dict[str, Any]:

@@ -90,7 +90,12 @@ def _lower_convolutions(nodes: list[ir.Node], writer: "_Writer") -> None:
     if isinstance(first.num_targets, ir.Value):
         inputs.append(first.num_targets)
     geometry = specs.edges, specs.pseudo, (count, specs.num_targets), specs.spline
-    planning = Call(onnx_plan.make, (*geometry, specs.aggregation, forms))
+    # The widest layer gains most from the plan. One that it doesn't fit makes its own.
+    widths = max(
+        (call.arguments[0].widths for call in calls),
+        key=lambda widths: widths.channels * widths.filters,
+    )
+    planning = Call(onnx_plan.make, (*geometry, specs.aggregation, forms, widths))
     made = writer.call(planning, inputs, before=nodes[0])
     for node, call in zip(nodes, calls, strict=True):
         call = Call(onnx_convolution.convolve, (*call.arguments, _body(planning)[1]))

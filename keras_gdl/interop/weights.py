@@ -8,7 +8,7 @@ import numpy as np
 
 from keras_gdl.internals.layers import layers_of
 from keras_gdl.interop.tensors import to_array
-from keras_gdl.layers import ChebyshevConv, SplineConv
+from keras_gdl.layers import BatchNormalization, ChebyshevConv, SplineConv
 
 
 class _Entries:
@@ -166,6 +166,7 @@ def _normalization(layer: Any, entries: _Entries) -> Iterator[Any]:
 _CONVERTERS: dict[type, Converter] = {
     SplineConv: _spline_conv,
     ChebyshevConv: _chebyshev_conv,
+    BatchNormalization: _normalization,
     keras.layers.Dense: _dense,
     keras.layers.BatchNormalization: _normalization,
     keras.layers.LayerNormalization: _normalization,

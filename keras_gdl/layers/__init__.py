@@ -1,11 +1,13 @@
 """Keras layers. Geometry layers make tensors, and convolutions consume them."""
 
+from keras_gdl.layers.batch_normalization import BatchNormalization
 from keras_gdl.layers.cartesian import Cartesian
 from keras_gdl.layers.chebyshev_conv import ChebyshevConv
 from keras_gdl.layers.cluster_pooling import ClusterPooling
 from keras_gdl.layers.cluster_unpooling import ClusterUnpooling
 from keras_gdl.layers.coarse_graph import CoarseGraph
 from keras_gdl.layers.degree_coordinates import DegreeCoordinates
+from keras_gdl.layers.depthwise_spline_conv import DepthwiseSplineConv
 from keras_gdl.layers.distance import Distance
 from keras_gdl.layers.farthest_point_clusters import FarthestPointClusters
 from keras_gdl.layers.fixed_graph import FixedGraph
@@ -20,6 +22,7 @@ from keras_gdl.layers.locally_connected import LocallyConnected
 from keras_gdl.layers.mesh_edges import MeshEdges
 from keras_gdl.layers.nearest_edges import NearestEdges
 from keras_gdl.layers.polar import Polar
+from keras_gdl.layers.separable_spline_conv import SeparableSplineConv
 from keras_gdl.layers.spectral_conv import SpectralConv
 from keras_gdl.layers.spherical import Spherical
 from keras_gdl.layers.spline_conv import SplineConv
@@ -27,12 +30,14 @@ from keras_gdl.layers.to_dense import ToDense
 from keras_gdl.layers.voxel_clusters import VoxelClusters
 
 __all__ = [
+    "BatchNormalization",
     "Cartesian",
     "ChebyshevConv",
     "ClusterPooling",
     "ClusterUnpooling",
     "CoarseGraph",
     "DegreeCoordinates",
+    "DepthwiseSplineConv",
     "Distance",
     "FarthestPointClusters",
     "FixedGraph",
@@ -47,6 +52,7 @@ __all__ = [
     "MeshEdges",
     "NearestEdges",
     "Polar",
+    "SeparableSplineConv",
     "SpectralConv",
     "Spherical",
     "SplineConv",

@@ -138,9 +138,8 @@ class Convolution(GraphLayer):
         weights = [
             f"{role}_{option}" for role in ("kernel", "bias") for option in options
         ]
-        return super().config_with(
-            "filters", "activation", "use_bias", *weights, *names
-        )
+        filters = ["filters"] if hasattr(self, "filters") else []
+        return super().config_with(*filters, "activation", "use_bias", *weights, *names)
 
 
 def count_channels(name: str, shape: tuple[int | None, ...]) -> int:

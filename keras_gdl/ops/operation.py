@@ -66,7 +66,7 @@ class Operation(Generic[Arguments]):
         if rest:
             raise TypeError(f"`{name}` has no input or attribute like {sorted(rest)}.")
         self._stock = tracing.replaceable(portable) if is_exported else portable
-        self._gradients: Gradients = self._of_portable_form
+        self._gradients: Gradients = self.portable_gradients
         tf.RegisterGradient(f"KerasGdl{name}")(self._differentiate)
         OPERATIONS[portable] = self
 
@@ -97,6 +97,26 @@ class Operation(Generic[Arguments]):
         """Replaces the kernel's gradients, which are else the portable form's."""
         self._gradients = function
         return function
+
+    def portable_gradients(self, op: tf.Operation, *upstream: Any) -> dict[str, Any]:
+        """Those of the portable form, as `Gradients` gives them."""
+        given = self.arguments_of(op)
+        real = [n for n in range(self.results) if op.outputs[n].dtype.is_floating]
+
+        def pull_back(name: str) -> tf.Tensor:
+            # A copy, as one tensor may be several inputs.
+            x = tf.identity(given[name])
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                results = tf.nest.flatten(self.portable(**given | {name: x}))  # type: ignore[call-arg]
+            wanted = [results[n] for n in real]
+            return tape.gradient(wanted, x, [upstream[n] for n in real])
+
+        return {
+            name: functools.partial(pull_back, name)
+            for name in self._places(op)
+            if real and given[name].dtype.is_floating
+        }
 
     def arguments_of(self, op: tf.Operation) -> dict[str, Any]:
         """The inputs, attributes and type that the kernel was called with."""
@@ -129,25 +149,6 @@ class Operation(Generic[Arguments]):
             ways[name]() if name in ways and place not in unwatched else None
             for name, place in self._places(op).items()
         ]
-
-    def _of_portable_form(self, op: tf.Operation, *upstream: Any) -> dict[str, Any]:
-        given = self.arguments_of(op)
-        real = [n for n in range(self.results) if op.outputs[n].dtype.is_floating]
-
-        def pull_back(name: str) -> tf.Tensor:
-            # A copy, as one tensor may be several inputs.
-            x = tf.identity(given[name])
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                results = tf.nest.flatten(self.portable(**given | {name: x}))  # type: ignore[call-arg]
-            wanted = [results[n] for n in real]
-            return tape.gradient(wanted, x, [upstream[n] for n in real])
-
-        return {
-            name: functools.partial(pull_back, name)
-            for name in self._places(op)
-            if real and given[name].dtype.is_floating
-        }
 
 
 def operation(

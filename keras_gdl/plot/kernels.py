@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from keras_gdl.arguments import check_integer
-from keras_gdl.layers import SplineConv
+from keras_gdl.layers.base_spline_conv import BaseSplineConv
 from keras_gdl.ops.spline import kernel_design
 from keras_gdl.ops.spline.layout import Spline
 from keras_gdl.plot.figures import check_indices, panels, signed_colours
@@ -16,12 +16,13 @@ _SLICES = (0.25, 0.5, 0.75)
 
 
 def kernel(
-    layer: SplineConv, channel: int = 0, filters: Sequence[int] | None = None
+    layer: BaseSplineConv, channel: int = 0, filters: Sequence[int] | None = None
 ) -> Any:
     """Draws the continuous kernel `g(u)` from one input channel to some filters.
 
     One axis gives curves, and two give images. A third is shown in three slices, and
-    further ones stay at 1/2.
+    further ones stay at 1/2. Of a depthwise or separable layer it draws the depthwise
+    kernel, whose filters are its channels.
 
     Args:
         layer: A built layer.
@@ -30,8 +31,10 @@ def kernel(
     """
     spline = _spline_of(layer)
     channel = check_integer("channel", channel, 0, layer.kernel.shape[1] - 1)
-    filters = check_indices("filters", filters, layer.filters, 8)
-    weights = np.asarray(layer.kernel, np.float64)[:, channel, filters]
+    filters = check_indices("filters", filters, layer.kernel.shape[-1], 8)
+    weights = np.asarray(layer.kernel, np.float64)[..., filters]
+    if weights.ndim == 3:
+        weights = weights[:, channel]
     u = np.linspace(0, 1, _RESOLUTION)
     if spline.dimensions == 1:
         figure, [[axes]] = panels(1, 1, 4)
@@ -68,7 +71,7 @@ def kernel(
     return figure
 
 
-def usage(layer: SplineConv, pseudo: Any) -> Any:
+def usage(layer: BaseSplineConv, pseudo: Any) -> Any:
     """Draws `layer.usage(pseudo)`. Control points that never train are crossed out.
 
     Each control point of a third axis has a panel, and further axes are summed.
@@ -98,8 +101,8 @@ def usage(layer: SplineConv, pseudo: Any) -> Any:
     return figure
 
 
-def _spline_of(layer: SplineConv) -> Spline:
-    if not isinstance(layer, SplineConv):
+def _spline_of(layer: BaseSplineConv) -> Spline:
+    if not isinstance(layer, BaseSplineConv):
         raise TypeError(
             f"`layer` must be a SplineConv. Received: {type(layer).__name__}."
         )

@@ -24,9 +24,11 @@ class Case(NamedTuple):
         plan = [f"plan_{index}" for index in range(10)]
         geometry = ["edges", "pseudo", "num_sources", "num_targets"]
         spline = {k: v for k, v in self.attributes.items() if k != "activation"}
+        spline["depthwise"] = int(self.inputs["kernel"].ndim == 2)
+        inputs = [*inputs[:8], *plan, *inputs[9:]]
         return [
             make_node("SplinePlan", geometry, plan, spline),
-            make_node(self.name, [*inputs[:8], *plan], results, self.attributes),
+            make_node(self.name, inputs, results, self.attributes),
         ]
 
     def feed(self):
@@ -72,10 +74,16 @@ def cases(seed, count=30):
         "bias": sometimes(floats(filters)),
         "num_sources": np.array(count),
     }
+    depthwise = {**convolution, "kernel": floats(12, channels) - 0.5}
+    if seed % 3:
+        depthwise["pointwise_kernel"] = floats(channels, filters) - 0.5
+    else:
+        depthwise |= {"roots": nodes, "root_kernel": floats(channels), "bias": None}
     spline = {"kernel_size": [4, 3], "degree": 1 + seed // 3, "closed": [0, 1]}
     activation = ["linear", "relu", "elu"][seed // 2 % 3]
     points = {"positions": floats(count, 2 + seed % 2), "graph_ids": sometimes(ids)}
     others = {"targets": floats(count, 2 + seed % 2), "target_ids": points["graph_ids"]}
+    table = rng.integers(count + 1, size=(count, 3))
     return [
         Case(
             "SplineConv", convolution, {**spline, **pooling, "activation": activation}
@@ -143,6 +151,17 @@ def cases(seed, count=30):
             },
             {},
         ),
+        Case(
+            "InterpolationWeights",
+            {
+                "positions": points["positions"],
+                "targets": others["targets"],
+                "table": table,
+            },
+            {},
+        ),
+        Case("Blend", {"x": x, "table": table, "weights": floats(count, 3)}, {}),
+        Case("SplineConv", depthwise, {**spline, **pooling, "activation": activation}),
     ]
 
 

@@ -11,11 +11,13 @@ from tests.custom_ops import programs
 @pytest.mark.parametrize("sanitized", [True, False])
 def test_the_kernels_match_the_reference(sanitized, tmp_path):
     # The reference is slow, and needs no sanitizer.
-    options = {"custom_ops/tests/cpu_test.cc": ["-O2", *programs.WARNINGS]}
+    options = {
+        "custom_ops/tests/cpu_test.cc": ["-O2", *programs.WARNINGS, "-Wno-psabi"]
+    }
     flags = ["-O1", *programs.SANITIZERS] if sanitized else None
     program = programs.build(tmp_path / "program", options, flags or (), flags)
     command = [str(program), "--in-turns"] if sanitized else [str(program)]
-    *widths, summary = toolchain.run(command).splitlines()
+    *widths, summary, _ = toolchain.run(command).splitlines()
     passed, _, total, *_ = summary.split()
     assert passed == total
     flags = Path("/proc/cpuinfo").read_text().split()

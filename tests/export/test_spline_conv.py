@@ -14,24 +14,32 @@ def ramp(request, tmp_path_factory):
     return request.param, exported(model, tmp_path_factory.mktemp("ramp"), threads=8)
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_random_layers_agree_with_keras_on_graphs_of_any_size(seed, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [("SplineConv", seed) for seed in range(12)]
+    + [("SeparableSplineConv", seed) for seed in range(3)]
+    + [("DepthwiseSplineConv", seed) for seed in range(3, 7)],
+)
+def test_random_layers_agree_with_keras_on_graphs_of_any_size(kind, seed, tmp_path):
     problem = random_problem(seed)
     signals, (_, channels, filters) = (
         problem["nodes"].shape[:-2],
         problem["kernel"].shape,
     )
     dimensions, free = problem["pseudo"].shape[1], (None,) * len(signals)
+    roots = int(channels) if kind == "DepthwiseSplineConv" else 2
     inputs = {
         "nodes": keras.Input((*free, channels), name="nodes"),
         "edges": keras.Input((2,), dtype="int64", name="edges"),
         "pseudo": keras.Input((dimensions,), name="pseudo"),
-        "targets": keras.Input((*free, 2), name="targets"),
+        "targets": keras.Input((*free, roots), name="targets"),
     }
     options = {
         k: problem[k] for k in ("kernel_size", "degree", "closed", "aggregation")
     }
-    layer = gdl.layers.SplineConv(int(filters), **options, kernel_initializer="normal")
+    if kind != "DepthwiseSplineConv":
+        options["filters"] = int(filters)
+    layer = getattr(gdl.layers, kind)(**options, kernel_initializer="normal")
     model = keras.Model(inputs, layer(**inputs))
     onnx_model, rng = exported(model, tmp_path), np.random.default_rng(seed)
     for sources, targets, count in [
@@ -45,7 +53,7 @@ def test_random_layers_agree_with_keras_on_graphs_of_any_size(seed, tmp_path):
             "nodes": rng.normal(size=(*signals, sources, channels)).astype("float32"),
             "edges": rng.integers((sources or 1, targets or 1), size=(count, 2)),
             "pseudo": rng.uniform(-0.2, 1.2, (count, dimensions)).astype("float32"),
-            "targets": rng.normal(size=(*signals, targets, 2)).astype("float32"),
+            "targets": rng.normal(size=(*signals, targets, roots)).astype("float32"),
         }
         assert_allclose(
             onnx_model(feed), model(feed), rtol=1e-4, atol=1e-4, strict=True

@@ -49,6 +49,9 @@ def everything(batch, seed):
         "one graph": graclus(x, edges, weights),
         "voxels": voxels(positions, some_ids),
         "propagated": propagate(positions, *edges.T.astype("int64"), weights),
+        "interpolated": layers.Interpolation(1 + seed % 4, **kind)(
+            x, positions, positions[::2] + 0.123, ids, ids[::2]
+        ),
         **layers.CoarseGraph(**kind)(clusters, edges, weights, ids, sizes),
     }
     for way in ("sum", "mean", "max"):
@@ -124,7 +127,7 @@ def test_a_trace_holds_the_ops_only_on_the_native_path(kernels):
     batch = draw(1, "float32")
     traced = tf.function(lambda: everything(batch, 1)).get_concrete_function()
     ours = {op.type for op in traced.graph.get_operations() if "KerasGdl" in op.type}
-    assert len(ours) == {"native": 9, "portable": 0}[kernels]
+    assert len(ours) == {"native": 12, "portable": 0}[kernels]
 
 
 def test_a_saved_model_holds_none_of_the_ops(tmp_path):

@@ -75,7 +75,7 @@ def test_a_parameter_of_no_known_kind_is_refused():
 def test_a_kernel_without_gradients_of_its_own_has_the_portable_ones(wrap, monkeypatch):
     """`x` is two of the inputs, and each must count once."""
     x, ends = tf.constant([1.0, 2.0, 3.0]), np.array([[0, 1, 2], [1, 1, 0]])
-    monkeypatch.setattr(propagate, "_gradients", propagate._of_portable_form)
+    monkeypatch.setattr(propagate, "_gradients", propagate.portable_gradients)
 
     def gradient():
         with tf.GradientTape() as tape:

@@ -88,7 +88,6 @@ template <typename T>
 std::vector<T> divisors(const Options& options, Span<Edge> edges,
                         const std::vector<T>& extents, const Groups& graphs) {
   const int64_t nodes = graphs.numbers.size;
-  if (options.scale == Scale::kFixed) return std::vector<T>(nodes, T(options.divisor));
   std::vector<T> of_node(nodes);
   for (int64_t edge = 0; edge < edges.size; ++edge) {
     T& largest = of_node[edges[edge].target];
@@ -116,7 +115,14 @@ void compute(Call& call, const Options& options, const Array& array) {
   const int64_t columns = kind == Kind::kDistance ? 1 : axes;
   T* pseudo = call.output<T>(0, {edges.size, columns});
 
-  std::vector<T> extents(edges.size);
+  const auto scale = [kind](auto axes, T divisor, T* row) {
+    if (kind != Kind::kCartesian) return void(row[0] /= divisor);
+    for (int64_t axis = 0; axis < axes; ++axis) {
+      row[axis] = row[axis] / (2 * divisor) + T(0.5);
+    }
+  };
+  const bool is_fixed = options.scale == Scale::kFixed;
+  std::vector<T> extents(is_fixed ? 0 : edges.size);
   const int64_t cost = edges.size * axes * (kind >= Kind::kPolar ? 16 : 4);
   for_ranges(call.threads(), edges.size, cost, [&](int64_t begin, int64_t end) {
     with_axes(axes, [&](auto axes) {
@@ -127,28 +133,23 @@ void compute(Call& call, const Options& options, const Array& array) {
         const auto offset = [&](int64_t axis) {
           return T(source[axis] - target[axis]);
         };
-        extents[edge] = measure(kind, axes, offset, pseudo + edge * columns);
+        T* row = pseudo + edge * columns;
+        const T extent = measure(kind, axes, offset, row);
+        is_fixed ? scale(axes, T(options.divisor), row) : void(extents[edge] = extent);
       }
     });
   });
 
+  if (is_fixed) return;
   const std::vector<T> by = divisors(options, edges, extents, graphs);
-  const auto scale = [&](int64_t begin, int64_t end) {
-    with_axes(axes, [&](auto axes) {
-      for (int64_t edge = begin; edge < end; ++edge) {
-        T* row = pseudo + edge * columns;
-        const T divisor = by[edges[edge].target];
-        if (kind != Kind::kCartesian) {
-          row[0] /= divisor;
-          continue;
-        }
-        for (int64_t axis = 0; axis < axes; ++axis) {
-          row[axis] = row[axis] / (2 * divisor) + T(0.5);
-        }
-      }
-    });
-  };
-  for_ranges(call.threads(), edges.size, 2 * edges.size * columns, scale);
+  for_ranges(call.threads(), edges.size, 2 * edges.size * columns,
+             [&](int64_t begin, int64_t end) {
+               with_axes(axes, [&](auto axes) {
+                 for (int64_t edge = begin; edge < end; ++edge) {
+                   scale(axes, by[edges[edge].target], pseudo + edge * columns);
+                 }
+               });
+             });
 }
 
 Kernel edge_coordinates(const Attributes& attributes) {

@@ -29,6 +29,42 @@ Points<T> read_points(const Call& call, const char* name, const char* ids,
   return {rows, count, axes, read_indices(*graphs, limit)};
 }
 
+namespace {
+
+// The value of this rank. Each round counts the values below a pivot, and keeps one
+// side without a branch, which std::nth_element would mispredict for every other value.
+template <typename T>
+T select(const T* values, int32_t size, int32_t rank, T* spare) {
+  // Bad pivots would take quadratic time.
+  for (int64_t budget = 8 * int64_t(size); (budget -= size) >= 0; values = spare) {
+    const T a = values[size / 8], b = values[size / 2], c = values[size - 1 - size / 8];
+    const T pivot = std::max(std::min(a, b), std::min(std::max(a, b), c));
+    int32_t below = 0, above = 0, kept = 0;
+    for (int32_t at = 0; at < size; ++at) {
+      below += values[at] < pivot;
+      above += values[at] > pivot;
+    }
+    if (rank >= below && rank < size - above) return pivot;
+    const auto keep = [&](const auto& is_kept) {
+      for (int32_t at = 0; at < size; ++at) {
+        const T value = spare[kept] = values[at];
+        kept += is_kept(value);
+      }
+    };
+    if (rank < below) {
+      keep([=](T value) { return value < pivot; });
+    } else {
+      keep([=](T value) { return value > pivot; });
+      rank -= size - above;
+    }
+    size = kept;
+  }
+  std::nth_element(spare, spare + rank, spare + size);
+  return spare[rank];
+}
+
+}  // namespace
+
 // A cell uses the part at its own slots.
 template <typename T>
 struct Forest<T>::Scratch {
@@ -86,7 +122,7 @@ void Forest<T>::plant(const Points<T>& points) {
     const int32_t slot = next[points.graphs[row]]++;
     indices_[slot] = int32_t(row);
     for (int64_t axis = 0; axis < axes_; ++axis) {
-      column(axis)[slot] = points.rows[row * axes_ + axis];
+      column_to_fill(axis)[slot] = points.rows[row * axes_ + axis];
     }
   }
 }
@@ -130,11 +166,10 @@ void Forest<T>::halve(const Cell& cell, int64_t axis, Scratch& scratch) {
   const T* const keys = column(axis) + cell.begin;
   T* const spare = scratch.values.data() + cell.begin;
   int32_t* const moves = scratch.moves.data() + cell.begin;
-  std::copy_n(keys, size, spare);
-  std::nth_element(spare, spare + half, spare + size);
-  const T median = spare[half];
+  const T median = select(keys, size, half, spare);
   // How many of the points at the median go to the lower half.
-  int32_t quota = int32_t(std::count(spare, spare + half, median));
+  int32_t quota = half;
+  for (int32_t place = 0; place < size; ++place) quota -= keys[place] < median;
   for (int32_t place = 0, lower = 0; place < size; ++place) {
     const int32_t is_tie = (keys[place] == median) & (quota > 0);
     const int32_t is_lower = (keys[place] < median) | is_tie;
@@ -147,7 +182,8 @@ void Forest<T>::halve(const Cell& cell, int64_t axis, Scratch& scratch) {
     std::copy_n(values, size, copy);
     for (int32_t place = 0; place < size; ++place) values[moves[place]] = copy[place];
   };
-  for (int64_t each = 0; each < axes_; ++each) move(column(each) + cell.begin, spare);
+  for (int64_t each = 0; each < axes_; ++each)
+    move(column_to_fill(each) + cell.begin, spare);
   move(indices_.data() + cell.begin, scratch.indices.data() + cell.begin);
 }
 

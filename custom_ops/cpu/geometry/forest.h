@@ -40,7 +40,9 @@ Vector rounded_square(Vector values) {
   values *= values;
 #if defined(__aarch64__)
   asm("" : "+w"(values));
-#elif defined(__FMA__) || !defined(__x86_64__)
+#elif defined(__FMA__)
+  asm("" : "+v"(values));
+#elif !defined(__x86_64__)
   asm("" : "+m"(values));
 #endif
   return values;
@@ -73,6 +75,12 @@ class Forest {
   }
   int32_t index(int64_t slot) const { return indices_[slot]; }
 
+  int64_t axes() const { return axes_; }
+  const T* column(int64_t axis) const { return columns_.data() + axis * stride_; }
+  const T* boxes_of_children(const Cell& cell) const {
+    return boxes_.data() + 2 * int64_t(cell.child) * axes_;
+  }
+
   void copy_point(int64_t slot, T* point) const {
     for (int64_t axis = 0; axis < axes_; ++axis) point[axis] = column(axis)[slot];
   }
@@ -81,7 +89,7 @@ class Forest {
   template <typename Count>
   Lanes<T, 2> to_children(const Cell& cell, const T* point, Count axes) const {
     using Pair = Lanes<T, 2>;
-    const T* box = boxes_.data() + 2 * int64_t(cell.child) * axes;
+    const T* box = boxes_of_children(cell);
     Pair sums{};
     for (int64_t axis = 0; axis < axes; ++axis, box += 4) {
       const Pair low = load<Pair>(box), high = load<Pair>(box + 2);
@@ -113,8 +121,7 @@ class Forest {
   using Vector = Lanes<T, kLanes>;
   struct Scratch;
 
-  const T* column(int64_t axis) const { return columns_.data() + axis * stride_; }
-  T* column(int64_t axis) { return columns_.data() + axis * stride_; }
+  T* column_to_fill(int64_t axis) { return columns_.data() + axis * stride_; }
 
   void plant(const Points<T>& points);
   // Stores the cell's box, and returns its widest axis, or -1 if it is a point.

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "custom_ops/cpu/geometry/ball.h"
+#include "custom_ops/cpu/geometry/packets.h"
 #include "custom_ops/cpu/operation.h"
 #include "custom_ops/cpu/pages.h"
 #include "custom_ops/cpu/ranges.h"
@@ -148,6 +149,51 @@ class Search {
   Key worst_ = 0;
 };
 
+// The same for the slots of the targets' forest in ascending order, a leaf at a time.
+template <typename T>
+class PacketSearch {
+ public:
+  PacketSearch(const Forest<T>& sources, const Forest<T>& targets,
+               const std::vector<uint8_t>& leaf_sizes, int64_t k, bool skips, T square)
+      : sources_(sources),
+        targets_(targets),
+        leaf_sizes_(leaf_sizes),
+        k_(k),
+        width_(k + skips),
+        square_(square),
+        scratch_(serves() ? 8 * sources.axes() : 0) {}
+
+  bool serves() const { return std::is_same_v<T, float> && width_ <= kMostInPacket; }
+
+  void find(int32_t root, int32_t slot, int32_t end, int32_t skipped,
+            std::vector<int32_t>& found) {
+    if constexpr (std::is_same_v<T, float>) {
+      if (slot >= last_) {
+        first_ = slot, last_ = std::min(end, slot + leaf_sizes_[slot]);
+        search_packets({sources_, root, targets_, first_, last_, int(width_), square_,
+                        scratch_.data(), table_});
+      }
+    }
+    int32_t kept[kMostInPacket + 1];
+    int64_t count = 0;
+    for (const int32_t source :
+         Span<int32_t>{table_ + (slot - first_) * width_, width_}) {
+      kept[count] = source;
+      count += (source >= 0) & (source != skipped);
+    }
+    found.insert(found.end(), kept, kept + std::min(count, k_));
+  }
+
+ private:
+  const Forest<T>&sources_, &targets_;
+  const std::vector<uint8_t>& leaf_sizes_;
+  const int64_t k_, width_;
+  const T square_;
+  std::vector<float> scratch_;
+  int32_t first_ = 0, last_ = 0;
+  int32_t table_[Forest<T>::kLeafSize * kMostInPacket];
+};
+
 // The sources of all targets, as the jobs left them.
 struct Found {
   explicit Found(int64_t targets)
@@ -231,10 +277,20 @@ Found search_as(const Call& call, const Options& options) {
   }
   checked_count(certain, "edges");
 
+  // At each slot, how many of its leaf's remain.
+  std::vector<uint8_t> leaf_sizes(targets.count);
+  for (int32_t cell = 0; cell < queries.cells(); ++cell) {
+    const auto& leaf = queries[cell];
+    for (int32_t slot = leaf.begin; !leaf.child && slot < leaf.end; ++slot) {
+      leaf_sizes[slot] = uint8_t(leaf.end - slot);
+    }
+  }
   Found found(targets.count);
   with_three_axes_known(sources.axes, [&](auto axes) {
     cpu::run_jobs(call.threads(), int64_t(found.runs.size()), [&] {
       return [&, point = std::vector<T>(axes),
+              packets =
+                  PacketSearch<T>(forest, queries, leaf_sizes, k, !has_targets, square),
               search = Search<T, decltype(axes)>(forest, axes, k, square)](
                  int64_t run) mutable {
         std::vector<int32_t> list;
@@ -245,8 +301,13 @@ Found search_as(const Call& call, const Options& options) {
           const int32_t root = forest.root(targets.graphs[target]);
           if (root < 0) continue;
           const size_t before = list.size();
-          queries.copy_point(slot, point.data());
-          search.find(root, point.data(), has_targets ? -1 : target, list);
+          if (packets.serves()) {
+            packets.find(root, int32_t(slot), int32_t(last), has_targets ? -1 : target,
+                         list);
+          } else {
+            queries.copy_point(slot, point.data());
+            search.find(root, point.data(), has_targets ? -1 : target, list);
+          }
           if (ball) ball->sift(target, list, before);
           found.counts[target] = int32_t(list.size() - before);
         }

@@ -70,12 +70,18 @@ class Sampler {
     T* const known = squares_.data() + cell.begin;
     int32_t* const clusters = clusters_.data() + cell.begin;
     const int size = cell.size();
+    // As integers, squares have the same order, and the compiler finds their maximum in
+    // vectors.
+    Bits<T> largest = 0;
     for (int place = 0; place < size; ++place) {
-      clusters[place] += (cluster - clusters[place]) * (squares[place] < known[place]);
-      known[place] = std::min(known[place], squares[place]);
+      const T before = known[place], square = std::min(before, squares[place]);
+      clusters[place] += (cluster - clusters[place]) & -(square < before);
+      known[place] = square;
+      largest = std::max(largest, load<Bits<T>>(&square));
     }
     // A leaf's indices ascend, so the first of the largest wins.
-    const int best = int(std::max_element(known, known + size) - known);
+    int best = 0;
+    while (load<Bits<T>>(known + best) != largest) ++best;
     farthest_[number] = {known[best], forest_.index(cell.begin + best)};
   }
 

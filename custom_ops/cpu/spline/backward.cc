@@ -6,48 +6,43 @@
 #include "custom_ops/cpu/spline/tile_reader.h"
 
 namespace keras_gdl::cpu {
-namespace {
 
-// The gradient before the activation, with the winners behind each row's values. Its
-// sum over the rows is the bias's gradient.
 template <typename T>
-Features<T> prepare_upstream(const Convolution<T>& conv, Activation activation,
-                             const Gradients<T>& gradients, Buffer<T>& storage,
+Features<T> prepare_upstream(const Upstream<T>& upstream, Buffer<T>& storage,
                              const Threads& threads) {
-  using Integer = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
-  const int channels = conv.out_channels, width = padded<T>(channels);
-  const bool is_max = conv.aggregation == Aggregation::kMax;
-  if (!is_max && activation == Activation::kLinear && !gradients.bias &&
-      width == channels) {
-    return {gradients.upstream, conv.targets, width};
+  const int channels = upstream.channels, width = padded<T>(channels);
+  const bool is_max = upstream.winners;
+  if (!is_max && upstream.activation == Activation::kLinear &&
+      !upstream.bias_gradient && width == channels) {
+    return {upstream.values, upstream.rows, width};
   }
   const int stride = is_max ? 2 * width + kLine<T> : width;
-  const RowJobs jobs(int64_t(conv.signals) * conv.targets, width);
-  T* values = storage.reserve(jobs.rows * stride);
+  const RowJobs jobs(int64_t(upstream.signals) * upstream.rows, width);
+  T* values = storage.borrow(jobs.rows * stride, threads);
   Buffer<T> sums;
-  if (gradients.bias) sums.zeros(jobs.count() * width);
+  if (upstream.bias_gradient) sums.zeros(jobs.count() * width);
   run_jobs(threads, jobs.count(), [&] {
     return [&](int64_t job) {
       const int64_t first = jobs.first(job), last = jobs.first(job + 1);
-      T* own = gradients.bias ? &sums[job * width] : nullptr;
+      T* own = upstream.bias_gradient ? &sums[job * width] : nullptr;
       const auto add = [&](int64_t from, int64_t to) {
         const int64_t at = (first + from) * channels;
         microkernels<T>().deactivate(
-            {gradients.upstream + at, channels, int(to - from), channels},
-            gradients.output ? gradients.output + at : nullptr, activation,
+            {upstream.values + at, channels, int(to - from), channels},
+            upstream.output ? upstream.output + at : nullptr, upstream.activation,
             values + (first + from) * stride, stride, own);
       };
       LongSums().in_runs(last - first, 2 * kShortSum, own, own ? width : 0, add);
       for (int64_t row = first; is_max && row < last; ++row) {
         for (int c = 0; c < width; ++c) {
-          const Integer winner =
-              c < channels ? gradients.winners[row * channels + c] : -1;
+          const typename Maxima<T>::Winner winner =
+              c < channels ? upstream.winners[row * channels + c] : -1;
           std::memcpy(values + row * stride + width + c, &winner, sizeof winner);
         }
       }
     };
   });
-  if (gradients.bias) {
+  if (upstream.bias_gradient) {
     for (int64_t apart = 1; apart < jobs.count(); apart *= 2) {
       for (int64_t job = 0; job + apart < jobs.count(); job += 2 * apart) {
         for (int c = 0; c < width; ++c) {
@@ -55,10 +50,13 @@ Features<T> prepare_upstream(const Convolution<T>& conv, Activation activation,
         }
       }
     }
-    for (int c = 0; c < channels; ++c) gradients.bias[c] = jobs.count() ? sums[c] : 0;
+    for (int c = 0; c < channels; ++c)
+      upstream.bias_gradient[c] = jobs.count() ? sums[c] : 0;
   }
-  return {values, conv.targets, stride, is_max ? width : 0};
+  return {values, upstream.rows, stride, is_max ? width : 0};
 }
+
+namespace {
 
 // The gradient for the joined products. A job owns one bucket's rows for one signal.
 template <typename T>
@@ -69,7 +67,7 @@ Buffer<T> gather_joined(const Convolution<T>& conv, PlanView<T> plan,
   Buffer<T> result(int64_t(conv.signals) * conv.sources * width);
   run_jobs(threads, int64_t(plan.buckets()) * conv.signals, [&] {
     return [&, reader = TileReader<T>(plan), table = NeighbourTable<T>(upstream),
-            multiplier = Multiplier<T>()](int64_t job) mutable {
+            multiplier = Multiplier<T>(conv)](int64_t job) mutable {
       const int bucket = int(job / conv.signals), signal = int(job % conv.signals);
       const Range sources = plan.owners(bucket), tiles = plan.tiles(bucket);
       T* rows = &result[(int64_t(signal) * conv.sources + sources.first) * width];
@@ -130,22 +128,32 @@ void backward(const Convolution<T>& conv, const Finish<T>& finish,
   const PlanView<T> plan =
       find_plan(conv, Pass::kBackward, given, plan_storage, threads);
   Buffer<T> storage;
-  const Features<T> upstream =
-      prepare_upstream(conv, finish.activation, gradients, storage, threads);
+  // A separable layer's winners belong before its pointwise kernel.
+  const int32_t* winners = finish.pointwise_kernel ? nullptr : gradients.winners;
+  const Features<T> upstream = prepare_upstream<T>(
+      {gradients.upstream, conv.signals, conv.targets, conv.out_channels, winners,
+       finish.activation, gradients.output, gradients.bias},
+      storage, threads);
   if (conv.in_channels == 0 || conv.out_channels == 0) {
     fill(threads, gradients.nodes, conv.nodes_size(), T(0));
     fill(threads, gradients.pseudo, conv.pseudo_size(), T(0));
+    fill(threads, gradients.kernel, conv.kernel_size(), T(0));
     return;
   }
   if (gradients.nodes)
     prefer_huge_pages(gradients.nodes, conv.nodes_size() * sizeof(T));
   if (gradients.kernel)
     prefer_huge_pages(gradients.kernel, conv.kernel_size() * sizeof(T));
+  if (conv.is_depthwise) {
+    return backward_depthwise(conv, finish, plan, upstream, gradients, threads);
+  }
   if (gradients.pseudo) {
-    differentiate_pseudo(conv, plan, upstream, gradients.pseudo, threads);
+    const auto differentiate =
+        plan.has_lists() ? differentiate_along_lists<T> : differentiate_pseudo<T>;
+    differentiate(conv, plan, upstream, gradients.pseudo, threads);
   }
   if (!gradients.nodes && !gradients.kernel && !gradients.root_kernel) return;
-  if (is_joined<T>(conv)) {
+  if (is_joined<T>(conv.geometry(), widths_of(conv))) {
     return backward_joined(conv, finish, plan, upstream, gradients, threads);
   }
   multiply_backward<T>(
@@ -154,6 +162,10 @@ void backward(const Convolution<T>& conv, const Finish<T>& finish,
       threads);
 }
 
+template Features<float> prepare_upstream(const Upstream<float>&, Buffer<float>&,
+                                          const Threads&);
+template Features<double> prepare_upstream(const Upstream<double>&, Buffer<double>&,
+                                           const Threads&);
 template void backward(const Convolution<float>&, const Finish<float>&,
                        const Gradients<float>&, const Threads&, PlanBytes);
 template void backward(const Convolution<double>&, const Finish<double>&,

@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "custom_ops/cpu/spline/collector.h"
 #include "custom_ops/cpu/spline/passes.h"
 #include "custom_ops/cpu/spline/tile_reader.h"
 
@@ -21,7 +22,7 @@ namespace {
 struct Task {
   int group;
   int64_t first_item, last_item;
-  Range points;    // The root kernel counts as the last.
+  Range points;    // By rank. The root kernel counts as the last.
   Range channels;  // Of the nodes.
   bool for_nodes, for_weights;
 };
@@ -33,21 +34,27 @@ class Backward {
       : given_(products),
         conv_(products.conv),
         threads_(threads),
-        points_(given_.plan ? conv_.spline.control_points() : 0),
+        used_(given_.plan ? given_.plan->used() : UsedPoints()),
+        points_(used_.count),
         buckets_(given_.plan ? given_.plan->buckets()
                              : int(divide_up(conv_.sources, kStreamedRows))),
         items_(int64_t(buckets_) * conv_.signals),
         matrix_size_(int64_t(conv_.in_channels) * given_.columns),
         kernel_(given_.kernel, points_, given_.columns, conv_.in_channels, true),
         root_(given_.root_kernel, 1, given_.columns, conv_.in_channels, true),
-        groups_(count_groups()),
-        partial_sums_((groups_ - 1) * (points_ + 1) * matrix_size_) {}
+        groups_(count_groups()) {
+    partial_sums_.borrow((groups_ - 1) * (points_ + 1) * matrix_size_, threads);
+    if (given_.plan && given_.plan->has_lists())
+      masks_.emplace(conv_.spline, used_, given_.columns);
+  }
 
   void run() {
-    if (given_.nodes_gradient && (!given_.plan || reuses_weights(conv_, buckets_))) {
-      kernel_.pack(threads_);
+    if (given_.nodes_gradient &&
+        (!given_.plan || reuses_weights(conv_, *given_.plan))) {
+      kernel_.pack(threads_, used_);
       root_.pack(threads_);
     }
+    if (used_.ranks) fill(threads_, given_.kernel_gradient, conv_.kernel_size(), T(0));
     const std::vector<Task> tasks = schedule();
     run_jobs(threads_, tasks.size(), [&] {
       return
@@ -67,9 +74,10 @@ class Backward {
     constexpr double kMostBytes = 1 << 27;
     const double entries = double(conv_.num_edges) * conv_.spline.support();
     const double rows_at_point =
-        conv_.signals * (given_.plan
-                             ? std::min<double>(conv_.sources, entries / 3 / points_)
-                             : conv_.sources);
+        conv_.signals *
+        (given_.plan
+             ? std::min<double>(conv_.sources, entries / 3 / std::max(1, points_))
+             : conv_.sources);
     const double bytes = (points_ + 1.0) * matrix_size_ * sizeof(T);
     const double most = std::min({rows_at_point / kRowsInGroup, kMostBytes / bytes,
                                   double(items_), double(kMostGroups)});
@@ -130,19 +138,22 @@ class Backward {
     return tasks;
   }
 
-  // About `parts` ranges with equal numbers of rows, judging by a few tiles.
+  // About `parts` ranges with equal numbers of rows, judging by a few tiles if there
+  // are any.
   std::vector<Range> cut_points(int parts) const {
     constexpr int kSamples = 8;
     if (parts == 1 || !given_.plan) return {{0, points_ + 1}};
-    std::vector<std::pair<int, int>> blocks;  // Their control points and rows.
+    std::vector<std::pair<int, int>> blocks;  // Their ranks and rows.
     TileReader<T> reader(*given_.plan);
-    const int64_t tiles = given_.plan->num_tiles();
+    const int64_t tiles = masks_ ? 0 : given_.plan->num_tiles();
     const int samples = given_.plan->is_expanded() ? kSamples : 1;
-    int64_t total = 0;
+    int64_t total = masks_ ? points_ : 0;
+    for (int rank = 0; rank < total; ++rank) blocks.emplace_back(rank, 1);
     for (int sample = 0; sample < samples && tiles; ++sample) {
       const Tile<T>& tile = reader.read(int(tiles * (2 * sample + 1) / (2 * samples)));
       for (int at = 0; at < tile.blocks; ++at) {
-        total += blocks.emplace_back(tile.point(at), tile.headers[at].rows).second;
+        total += blocks.emplace_back(used_.rank(tile.point(at)), tile.headers[at].rows)
+                     .second;
       }
     }
     std::sort(blocks.begin(), blocks.end());
@@ -173,36 +184,43 @@ class Backward {
     if (!result) return nullptr;
     if (group)
       return &partial_sums_[((group - 1) * (points_ + 1) + point) * matrix_size_];
-    return point < points_ ? result + point * matrix_size_ : result;
+    return point < points_ ? result + used_.point(point) * matrix_size_ : result;
   }
 
   void add_up_groups() const {
     if (groups_ == 1) return;
     // A job takes the same stretch of every group, which stays in the cache.
     const int64_t stretch = std::max(1 << 10, (1 << 16) / groups_);
-    const int64_t in_kernel = divide_up(points_ * matrix_size_, stretch);
-    run_jobs(threads_, in_kernel + divide_up(matrix_size_, stretch), [&] {
+    const int64_t in_matrix = divide_up(matrix_size_, stretch);
+    const int64_t points_in_job = std::max<int64_t>(1, stretch / matrix_size_);
+    run_jobs(threads_, divide_up(points_ + 1, points_in_job) * in_matrix, [&] {
       return [&](int64_t job) {
-        const bool is_root = job >= in_kernel;
-        const int point = is_root ? points_ : 0;
-        if (!sums_of(0, point)) return;
-        const int64_t first = (is_root ? job - in_kernel : job) * stretch;
-        const int64_t size =
-            std::min(stretch, (is_root ? 1 : points_) * matrix_size_ - first);
-        for (int apart = 1; apart < groups_; apart *= 2) {
-          for (int group = 0; group < groups_; group += 2 * apart) {
-            T* __restrict sums = sums_of(group, point) + first;
-            const T* others = sums_of(group + apart, point) + first;
-            for (int64_t i = 0; i < size; ++i) sums[i] += others[i];
-          }
+        const int64_t first = job % in_matrix * stretch;
+        const int64_t start = job / in_matrix * points_in_job;
+        const int64_t end = std::min<int64_t>(points_ + 1, start + points_in_job);
+        for (int point = int(start); point < end; ++point) {
+          if (sums_of(0, point))
+            add_up(point, first, std::min(stretch, matrix_size_ - first));
         }
       };
     });
   }
 
+  void add_up(int point, int64_t first, int64_t size) const {
+    for (int apart = 1; apart < groups_; apart *= 2) {
+      for (int group = 0; group < groups_; group += 2 * apart) {
+        T* __restrict sums = sums_of(group, point) + first;
+        const T* others = sums_of(group + apart, point) + first;
+        for (int64_t i = 0; i < size; ++i) sums[i] += others[i];
+      }
+    }
+  }
+
   const BackwardProducts<T>& given_;
   const Convolution<T>& conv_;
   const Threads& threads_;
+  UsedPoints used_;
+  std::optional<CellMasks<T>> masks_;  // For the direct route.
   int points_, buckets_;
   int64_t items_, matrix_size_;
   Matrices<T> kernel_, root_;
@@ -215,6 +233,8 @@ class Backward<T>::Worker {
  public:
   explicit Worker(const Backward& pass)
       : pass_(pass), given_(pass.given_), conv_(pass.conv_), table_(given_.upstream) {
+    if (pass.masks_)
+      collector_.emplace(conv_, *given_.plan, *pass.masks_, given_.columns);
     if (given_.plan) reader_.emplace(*given_.plan);
   }
 
@@ -253,33 +273,54 @@ class Backward<T>::Worker {
     if (task_.for_nodes) sums_.zeros(sources.size() * stride_);
     const bool has_blocks = given_.plan && points.first < pass_.points_ &&
                             (task_.for_nodes || given_.kernel_gradient);
-    const Range tiles = has_blocks ? given_.plan->tiles(bucket) : Range{0, 0};
-    const int64_t count = task_.for_nodes ? sources.size() * stride_ : 0;
-    add_tiles(tiles, sums_.data(), count, [&](int index) {
-      const Tile<T>& tile = reader_->read(index);
-      const Neighbours<T> targets = table_.of(tile, signal);
-      for (int at = 0; at < tile.blocks && tile.point(at) < points.last; ++at) {
-        if (tile.point(at) < points.first) continue;
-        if (points.size() > pass_.points_) table_.prefetch(tile, at + 1);
-        const Block<T> block = tile.block(at);
-        add({pass_.kernel_, tile.point(at), tile.point(at + 1)}, tile.point(at),
-            block.owners, block.rows, [&](Range columns, T* panel) {
-              microkernels<T>().gather(block, targets, columns, panel);
-            });
-      }
-    });
+    if (has_blocks) collector_ ? add_lists(bucket, signal) : add_blocks(bucket, signal);
     if (given_.root_kernel && points.last > pass_.points_) {
       const Rows<const T> upstream{given_.upstream.row(signal, sources.first),
                                    given_.upstream.stride, in_order()};
       add({pass_.root_, 0}, pass_.points_, in_order(), sources.size(),
-          [&](Range columns, T* panel) {
+          [&](Range columns) {
+            T* panel = multiplier_.panel(sources.size());
             microkernels<T>().copy(upstream, sources.size(), columns, panel);
+            return panel;
           });
     }
     if (!task_.for_nodes) return;
     microkernels<T>().activate(
         {sums_.data(), stride_, sources.size(), task_.channels.size()}, nullptr,
         Activation::kLinear, given_.nodes_gradient + at, conv_.in_channels);
+  }
+
+  void add_lists(int bucket, int signal) {
+    const UsedPoints& used = pass_.used_;
+    collector_->for_each_panel(
+        bucket, given_.upstream.of(signal),
+        [&](int rank, int next, const uint16_t* owners, int rows, const T* panel) {
+          if (rank < task_.points.first || rank >= task_.points.last) return;
+          add({pass_.kernel_, used.point(rank), used.point(next)}, rank, owners, rows,
+              [&](Range) { return panel; });
+        });
+  }
+
+  void add_blocks(int bucket, int signal) {
+    const Range points = task_.points;
+    const int64_t count =
+        task_.for_nodes ? pass_.sources_of(bucket).size() * stride_ : 0;
+    add_tiles(given_.plan->tiles(bucket), sums_.data(), count, [&](int index) {
+      const Tile<T>& tile = reader_->read(index);
+      const Neighbours<T> targets = table_.of(tile, signal);
+      for (int at = 0; at < tile.blocks; ++at) {
+        const int rank = pass_.used_.rank(tile.point(at));
+        if (rank < points.first || rank >= points.last) continue;
+        if (points.size() > pass_.points_) table_.prefetch(tile, at + 1);
+        const Block<T> block = tile.block(at);
+        add({pass_.kernel_, tile.point(at), tile.point(at + 1)}, rank, block.owners,
+            block.rows, [&](Range columns) {
+              T* panel = multiplier_.panel(block.rows);
+              microkernels<T>().gather(block, targets, columns, panel);
+              return panel;
+            });
+      }
+    });
   }
 
   // Dense products are bound by memory, so each fetches for another: the first where
@@ -292,23 +333,22 @@ class Backward<T>::Worker {
     ahead_ = stretch(nodes_ + size, std::min(size, conv_.nodes_size() - at - size));
   }
 
-  // Both products of one block, whose rows `fill` puts into a panel.
+  // Both products of one block, for whose columns `fill` gives a panel.
   template <typename Fill>
   void add(const Matrix<T>& matrix, int point, const uint16_t* owners, int rows,
            const Fill& fill) {
     T* weights = task_.for_weights ? weight_sums(point) : nullptr;
     const bool adds = weights && is_started_[point - task_.points.first];
     if (weights) is_started_[point - task_.points.first] = true;
-    T* panel = multiplier_.panel(rows);
     for (int column = 0; column < given_.columns; column += kPanel<T>) {
       const Range columns = panel_at<T>(column, given_.columns);
-      fill(columns, panel);
+      const T* panel = fill(columns);
       if (task_.for_nodes) {
-        multiplier_.add_panel(rows, matrix, column, task_.channels,
+        multiplier_.add_panel(panel, rows, matrix, column, task_.channels,
                               {sums_.data(), stride_, owners});
       }
       if (!weights) continue;
-      microkernels<T>().correlate(
+      multiplier_.products.correlate(
           {nodes_, conv_.in_channels, owners}, panel, rows,
           {weights + column, given_.columns, task_.channels.size(), columns.size()},
           adds, ahead_);
@@ -324,8 +364,9 @@ class Backward<T>::Worker {
   const BackwardProducts<T>& given_;
   const Convolution<T>& conv_;
   std::optional<TileReader<T>> reader_;
+  std::optional<Collector<T>> collector_;
   NeighbourTable<T> table_;
-  Multiplier<T> multiplier_;
+  Multiplier<T> multiplier_{conv_};
   Task task_{};
   std::vector<bool> is_started_;  // Whether a control point's sums have been written.
   const T* nodes_ = nullptr;      // The item's, from the task's first channel.

@@ -22,6 +22,9 @@ struct Features {
   const T* row(int64_t signal, int64_t index) const {
     return values + (signal * rows + index) * stride;
   }
+  Neighbourhood<T> of(int64_t signal) const {
+    return {row(signal, 0), stride, winners};
+  }
 };
 
 // Cuts the rows of an array into jobs. The cuts depend on its sizes alone.
@@ -42,7 +45,7 @@ Features<T> padded_nodes(const Convolution<T>& conv, Buffer<T>& storage,
   const int channels = conv.in_channels, stride = padded<T>(channels);
   if (channels == stride) return {conv.nodes, conv.sources, stride};
   const RowJobs jobs(int64_t(conv.signals) * conv.sources, stride);
-  T* copy = storage.reserve(jobs.rows * stride);
+  T* copy = storage.borrow(jobs.rows * stride, threads);
   run_jobs(threads, jobs.count(), [&] {
     return [&](int64_t job) {
       const int64_t first = jobs.first(job);

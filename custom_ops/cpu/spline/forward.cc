@@ -3,32 +3,11 @@
 
 #include <optional>
 
+#include "custom_ops/cpu/spline/collector.h"
 #include "custom_ops/cpu/spline/passes.h"
 #include "custom_ops/cpu/spline/tile_reader.h"
 
 namespace keras_gdl::cpu {
-
-template <typename T>
-struct ForwardWeights {
-  ForwardWeights(const Convolution<T>& conv, const Finish<T>& finish)
-      : root(finish.root_kernel, 1, finish.root_channels, conv.out_channels) {
-    if (is_joined<T>(conv)) {
-      joined.emplace(conv, finish);
-      kernel = {joined->values.data(), 1, conv.in_channels, joined->columns};
-    } else {
-      kernel = {conv.kernel, conv.spline.control_points(), conv.in_channels,
-                conv.out_channels};
-    }
-  }
-
-  void pack(const Threads& threads) {
-    kernel.pack(threads);
-    root.pack(threads);
-  }
-
-  std::optional<JoinedKernel<T>> joined;
-  Matrices<T> kernel, root;
-};
 
 namespace {
 
@@ -54,20 +33,42 @@ struct Forward {
   void gather_first(PlanView<T> plan) const {
     Buffer<T> storage;
     const Features<T> nodes = padded_nodes(conv, storage, threads);
-    for_each_block(plan, nodes, true,
-                   [&](Multiplier<T>& multiplier, const Part& part, const Tile<T>& tile,
-                       int index, const Neighbours<T>& neighbours) {
-                     const Block<T> block = tile.block(index);
-                     const Matrix<T> matrix{weights.kernel, tile.point(index),
-                                            tile.point(index + 1)};
-                     for (int row = 0; row < conv.in_channels; row += kPanel<T>) {
-                       microkernels<T>().gather(block, neighbours,
-                                                panel_at<T>(row, conv.in_channels),
-                                                multiplier.panel(block.rows));
-                       multiplier.add_panel(block.rows, matrix, row, part.columns,
-                                            {part.sums, part.stride, block.owners});
-                     }
-                   });
+    for_each_block(
+        plan, nodes, true,
+        [&](Multiplier<T>& multiplier, const Part& part, const Tile<T>& tile, int index,
+            const Neighbours<T>& neighbours) {
+          const Block<T> block = tile.block(index);
+          const Matrix<T> matrix{weights.kernel, tile.point(index),
+                                 tile.point(index + 1)};
+          for (int row = 0; row < conv.in_channels; row += kPanel<T>) {
+            T* panel = multiplier.panel(block.rows);
+            microkernels<T>().gather(block, neighbours,
+                                     panel_at<T>(row, conv.in_channels), panel);
+            multiplier.add_panel(panel, block.rows, matrix, row, part.columns,
+                                 {part.sums, part.stride, block.owners});
+          }
+        });
+  }
+
+  void direct(PlanView<T> plan) const {
+    Buffer<T> storage;
+    const Features<T> nodes = padded_nodes(conv, storage, threads);
+    const UsedPoints used = plan.used();
+    const CellMasks<T> masks(conv.spline, used, conv.in_channels);
+    const auto targets_of = [&](int bucket) { return plan.owners(bucket); };
+    for_each_part(plan.buckets(), targets_of, true, [&] {
+      return [&, collector = Collector<T>(conv, plan, masks, conv.in_channels)](
+                 Multiplier<T>& multiplier, const Part& part, int bucket) mutable {
+        collector.for_each_panel(
+            bucket, nodes.of(part.signal),
+            [&](int rank, int next, const uint16_t* owners, int rows, const T* panel) {
+              const Matrix<T> matrix{weights.kernel, used.point(rank),
+                                     used.point(next)};
+              multiplier.add_panel(panel, rows, matrix, 0, part.columns,
+                                   {part.sums, part.stride, owners});
+            });
+      };
+    });
   }
 
   void joined(PlanView<T> plan) const {
@@ -93,7 +94,8 @@ struct Forward {
   }
 
   void by_messages(PlanView<T> plan) const {
-    send_messages(conv, plan, weights.kernel, output, threads);
+    const auto send = plan.has_lists() ? send_along_lists<T> : send_messages<T>;
+    send(conv, plan, weights.kernel, output, threads);
     if (!finish.root_kernel && !finish.bias && finish.activation == Activation::kLinear)
       return;
     const auto targets_of = [&](int bucket) {
@@ -114,7 +116,7 @@ struct Forward {
     Buffer<T> products(rows * columns);
     const int64_t channels = conv.in_channels;
     run_jobs(threads, divide_up(rows, kRowsInJob), [&] {
-      return [&, multiplier = Multiplier<T>()](int64_t job) mutable {
+      return [&, multiplier = Multiplier<T>(conv)](int64_t job) mutable {
         const int64_t end = std::min(rows, (job + 1) * kRowsInJob);
         for (int64_t first = job * kRowsInJob, last; first < end; first = last) {
           last = std::min(end, first + kStreamedRows);
@@ -167,7 +169,7 @@ struct Forward {
     const int64_t items = int64_t(buckets) * conv.signals;
     const Bands<T> bands(conv.out_channels, parts_for(threads, items));
     run_jobs(threads, items * bands.count(), [&] {
-      return [&, aggregate = make_aggregate(), multiplier = Multiplier<T>(),
+      return [&, aggregate = make_aggregate(), multiplier = Multiplier<T>(conv),
               sums = Buffer<T>()](int64_t job) mutable {
         const int64_t item = job / bands.count();
         const int bucket = int(item / conv.signals), stride = bands.stride();
@@ -215,7 +217,7 @@ std::shared_ptr<const ForwardWeights<T>> pack_weights(const Convolution<T>& conv
                                                       const Finish<T>& finish,
                                                       const Threads& threads) {
   auto weights = std::make_shared<ForwardWeights<T>>(conv, finish);
-  weights->pack(threads);
+  weights->pack(threads, {conv.spline.control_points()});
   return weights;
 }
 
@@ -225,17 +227,20 @@ void forward(const Convolution<T>& conv, const Finish<T>& finish,
              const ForwardWeights<T>* weights) {
   Buffer<char> storage;
   const PlanView<T> plan = find_plan(conv, Pass::kForward, given, storage, threads);
-  if (conv.output_size() == 0) return;
+  if (conv.output_size() == 0 && conv.aggregated_size() == 0) return;
   prefer_huge_pages(output.values, conv.output_size() * sizeof(T));
   std::optional<ForwardWeights<T>> own;
   if (!weights) {
     weights = &own.emplace(conv, finish);
-    if (own->joined || reuses_weights(conv, plan.buckets())) own->pack(threads);
+    if (own->joined || reuses_weights(conv, plan)) own->pack(threads, plan.used());
+  }
+  if (conv.is_depthwise) {
+    return forward_depthwise(conv, finish, plan, *weights, output, threads);
   }
   const Forward<T> pass{conv, finish, *weights, output, threads};
   if (conv.aggregation == Aggregation::kMax) return pass.by_messages(plan);
   if (weights->joined) return pass.joined(plan);
-  pass.gather_first(plan);
+  plan.has_lists() ? pass.direct(plan) : pass.gather_first(plan);
 }
 
 template std::shared_ptr<const ForwardWeights<float>> pack_weights(

@@ -9,6 +9,7 @@
 
 #include "custom_ops/cpu/jobs.h"
 #include "custom_ops/cpu/spline/microkernels.h"
+#include "custom_ops/cpu/spline/used_points.h"
 
 namespace keras_gdl::cpu {
 
@@ -51,15 +52,20 @@ class Matrices {
   int columns() const { return columns_; }
 
   // Without this, a piece is packed whenever it is used.
-  void pack(const Threads& threads) {
+  void pack(const Threads& threads) { pack(threads, {count_}); }
+
+  // No other matrix may be read after this.
+  void pack(const Threads& threads, const UsedPoints& used) {
     if (packed_ || !values_) return;
-    T* packed = storage_.reserve(int64_t(count_) * depth_ * padded<T>(columns_));
-    const int64_t bands = divide_up(depth_, kPanel<T>), all = count_ * bands;
+    used_ = used;
+    T* packed = storage_.reserve(int64_t(used.count) * depth_ * padded<T>(columns_));
+    const int64_t bands = divide_up(depth_, kPanel<T>), all = used.count * bands;
     const int64_t in_job = divide_up(1 << 10, padded<T>(std::max(1, columns_)));
     run_jobs(threads, divide_up(all, in_job), [&] {
       return [&](int64_t job) {
         for (int64_t at = job * in_job; at < std::min(all, (job + 1) * in_job); ++at) {
-          const int matrix = int(at / bands), row = int(at % bands) * kPanel<T>;
+          const int matrix = used.point(int(at / bands)),
+                    row = int(at % bands) * kPanel<T>;
           for (int column = 0; column < columns_; column += kPanel<T>) {
             microkernels<T>().pack(stored(matrix, row, column), transposed_,
                                    packed + offset(matrix, row, column));
@@ -89,8 +95,8 @@ class Matrices {
     return {first, padded<T>(columns), panel_at<T>(row, depth_).size(), columns};
   }
 
-  int64_t offset(int64_t matrix, int row, int column) const {
-    return (matrix * depth_ + row) * padded<T>(columns_) +
+  int64_t offset(int matrix, int row, int column) const {
+    return (int64_t(used_.rank(matrix)) * depth_ + row) * padded<T>(columns_) +
            column * panel_at<T>(row, depth_).size();
   }
 
@@ -109,6 +115,7 @@ class Matrices {
   int count_ = 0, depth_ = 0, columns_ = 0;
   bool transposed_ = false;
   const T* packed_ = nullptr;
+  UsedPoints used_;  // Those that are packed.
   Buffer<T> storage_;
 };
 
@@ -124,7 +131,8 @@ struct Matrix {
 template <typename T>
 class Multiplier {
  public:
-  Multiplier() : piece_(kPanel<T> * kPanel<T>) {}
+  explicit Multiplier(const Shape& shape)
+      : products(products_for<T>(shape)), piece_(kPanel<T> * kPanel<T>) {}
 
   // The products run over whole slices, so there are rows past the last.
   T* panel(int rows) {
@@ -134,8 +142,8 @@ class Multiplier {
   }
 
   // sums[r] += panel[r] @ matrix[row : row + kPanel, columns]
-  void add_panel(int rows, const Matrix<T>& matrix, int row, Range columns,
-                 Rows<T> sums) {
+  void add_panel(const T* panel, int rows, const Matrix<T>& matrix, int row,
+                 Range columns, Rows<T> sums) {
     const Matrices<T>& stack = matrix.stack;
     for (int column = columns.first; column < columns.last; column += kPanel<T>) {
       Piece<const T> next{};
@@ -147,8 +155,8 @@ class Multiplier {
         next = stack.in_memory(matrix.next, 0, columns.first);
       }
       if (next.stride <= kPanel<T>) next = stretch(next.first, next.rows * next.stride);
-      microkernels<T>().multiply(
-          panel_.data(), rows, stack.piece(matrix.index, row, column, piece_.data()),
+      products.multiply(
+          panel, rows, stack.piece(matrix.index, row, column, piece_.data()),
           sums.from_column(column - columns.first), ahead.rows > 0 ? ahead : next);
     }
   }
@@ -159,10 +167,11 @@ class Multiplier {
     const int depth = matrix.stack.depth();
     for (int row = 0; row < depth; row += kPanel<T>) {
       microkernels<T>().copy(left, rows, panel_at<T>(row, depth), panel(rows));
-      add_panel(rows, matrix, row, columns, sums);
+      add_panel(panel(rows), rows, matrix, row, columns, sums);
     }
   }
 
+  const Products<T> products;
   // What the next products fetch in place of the weights, which must be in the cache.
   Piece<const T> ahead{};
 

@@ -9,6 +9,7 @@
 #include <new>
 
 #include "custom_ops/cpu/pages.h"
+#include "custom_ops/cpu/threads.h"
 
 namespace keras_gdl::cpu {
 
@@ -44,11 +45,21 @@ class Buffer {
   T* reserve(int64_t size, int64_t kept = 0) {
     if (size <= capacity_) return data();
     const int64_t capacity = std::max(size, 2 * capacity_);
-    Pointer larger(static_cast<T*>(::operator new(capacity * sizeof(T), kAlignment)));
+    Pointer larger(static_cast<T*>(::operator new(capacity * sizeof(T), kAlignment)),
+                   Free{true});
     prefer_huge_pages(larger.get(), capacity * sizeof(T));
     std::copy_n(data(), kept, larger.get());
     data_ = std::move(larger);
     capacity_ = capacity;
+    return data();
+  }
+
+  // As `reserve`, for one large array of a call.
+  T* borrow(int64_t size, const Threads& threads) {
+    if (!threads.lend || size == 0) return reserve(size);
+    data_ = Pointer(static_cast<T*>(threads.lend(size * sizeof(T))), Free{false});
+    prefer_huge_pages(data(), size * sizeof(T));
+    capacity_ = size;
     return data();
   }
 
@@ -63,11 +74,14 @@ class Buffer {
  private:
   static constexpr std::align_val_t kAlignment{64};
   struct Free {
-    void operator()(T* data) const { ::operator delete(data, kAlignment); }
+    bool is_owned;
+    void operator()(T* data) const {
+      if (is_owned) ::operator delete(data, kAlignment);
+    }
   };
   using Pointer = std::unique_ptr<T, Free>;
 
-  Pointer data_;
+  Pointer data_{nullptr, Free{false}};
   int64_t capacity_ = 0;
 };
 

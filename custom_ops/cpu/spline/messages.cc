@@ -1,11 +1,8 @@
 // The passes that compute nodes[source] @ kernel[point] for each row of a plan by
 // source, and hand it to the row's entries.
 
-#include <atomic>
-#include <thread>
-#include <vector>
-
 #include "custom_ops/cpu/spline/passes.h"
+#include "custom_ops/cpu/spline/row_locks.h"
 #include "custom_ops/cpu/spline/tile_reader.h"
 
 namespace keras_gdl::cpu {
@@ -40,28 +37,8 @@ class Transformer {
   PlanView<T> plan_;
   const Matrices<T>& kernel_;
   int stride_;
-  Multiplier<T> multiplier_;
+  Multiplier<T> multiplier_{conv_};
   Buffer<T> products_;
-};
-
-// Guards the output's rows, each for the moment that one message takes.
-class RowLocks {
- public:
-  explicit RowLocks(const Threads& threads) : locks_(16 * threads.count + 1) {}
-
-  template <typename Action>
-  void with(int64_t row, const Action& action) {
-    std::atomic<bool>& held = locks_[uint32_t(row) % locks_.size()].held;
-    while (held.exchange(true, std::memory_order_acquire)) std::this_thread::yield();
-    action();
-    held.store(false, std::memory_order_release);
-  }
-
- private:
-  struct alignas(64) Lock {
-    std::atomic<bool> held{false};
-  };
-  std::vector<Lock> locks_;
 };
 
 }  // namespace
@@ -113,7 +90,7 @@ void differentiate_pseudo(const Convolution<T>& conv, PlanView<T> plan,
   const int terms = conv.spline.support(), dimensions = conv.spline.dimensions;
   Matrices<T> kernel(conv.kernel, conv.spline.control_points(), conv.in_channels,
                      conv.out_channels);
-  if (reuses_weights(conv, plan.buckets())) kernel.pack(threads);
+  if (reuses_weights(conv, plan)) kernel.pack(threads, plan.used());
   const Bands<T> bands(conv.out_channels, 1);
   run_jobs(threads, plan.num_tiles(), [&] {
     return [&, reader = TileReader<T>(plan, TileReader<T>::kTerms),

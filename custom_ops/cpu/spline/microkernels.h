@@ -8,8 +8,10 @@
 #define KERAS_GDL_CPU_SPLINE_MICROKERNELS_H_
 
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
+#include "custom_ops/cpu/spline/list_kernels.h"
 #include "custom_ops/cpu/spline/memory.h"
 #include "custom_ops/plan.h"
 
@@ -17,6 +19,20 @@ namespace keras_gdl::cpu {
 
 template <typename T>
 constexpr int kPanel = 4 * kLine<T>;
+
+// Calls `function` with a number from 1 to Most as a compile-time constant.
+template <int Most, typename Function>
+void with_constant(int number, const Function& function) {
+  if constexpr (Most > 1) {
+    if (number < Most) return with_constant<Most - 1>(number, function);
+  }
+  function(std::integral_constant<int, Most>());
+}
+
+template <typename Function>
+void with_dimensions(const Spline& spline, const Function& function) {
+  with_constant<kMaxDimensions>(spline.dimensions, function);
+}
 
 // Row `r` starts at first + order[r] * stride.
 template <typename T>
@@ -54,6 +70,17 @@ struct Neighbours {
 };
 
 template <typename T>
+struct Products {
+  // sums[row] += panel[row] @ weights. Meanwhile, the products fetch rows of `ahead`
+  // into the cache, and leave the rest in it.
+  void (*multiply)(const T* panel, int rows, Piece<const T> weights, Rows<T> sums,
+                   Piece<const T>& ahead);
+  // to = transpose(left) @ panel, or +=. Touches nothing past the sizes of `to`.
+  void (*correlate)(Rows<const T> left, const T* panel, int rows, Piece<T> to,
+                    bool adds, Piece<const T>& ahead);
+};
+
+template <typename T>
 struct Microkernels {
   const char* name;
 
@@ -68,13 +95,7 @@ struct Microkernels {
                  T* panel);
   // panel[row] = from[row]. Reads nothing past the columns.
   void (*copy)(Rows<const T> from, int rows, Range columns, T* panel);
-  // sums[row] += panel[row] @ weights. Meanwhile, the products fetch rows of `ahead`
-  // into the cache, and leave the rest in it.
-  void (*multiply)(const T* panel, int rows, Piece<const T> weights, Rows<T> sums,
-                   Piece<const T>& ahead);
-  // to = transpose(left) @ panel, or +=. Touches nothing past the sizes of `to`.
-  void (*correlate)(Rows<const T> left, const T* panel, int rows, Piece<T> to,
-                    bool adds, Piece<const T>& ahead);
+  Products<T> products;
   // Copies a piece, or its transpose, and pads the rows with zeros to whole lines.
   void (*pack)(Piece<const T> from, bool transposes, T* to);
 
@@ -94,12 +115,52 @@ struct Microkernels {
   // zeros. Adds the rows to `sums`, unless it is null.
   void (*deactivate)(Piece<const T> upstream, const T* output, Activation activation,
                      T* to, int64_t stride, T* sums);
+  // Moves short sums into long ones, and leaves zeros.
+  void (*widen)(T* sums, int64_t count, double* totals);
+
+  // Fills the arrays of `Edges`, as if all control points were used.
+  void (*evaluate)(const Spline& spline, const Coordinates<T>& coordinates, T* weights,
+                   int32_t* offsets);
+  // Column 0 of `edges`, but no more than `most`.
+  void (*read_sources)(const int64_t* edges, int count, uint32_t most,
+                       int32_t* sources);
+
+  // to[edge] = the values of the neighbour that the edge has won. The kernels below
+  // ignore winners.
+  void (*keep_won)(const Edges<T>& edges, const Neighbourhood<T>& from, T* to);
+
+  // sums[point] += weight * neighbour, for each term.
+  void (*spread)(const Edges<T>& edges, const Neighbourhood<T>& from, Table<T> sums);
+  // The same in registers, where all edges have the same control points.
+  void (*spread_in_one_cell)(const Edges<T>& edges, const Neighbourhood<T>& from,
+                             Table<T> sums);
+  // Moves the rows of the mask's bits to the ends of their panels, and leaves zeros.
+  void (*file)(const uint64_t* mask, int words, Table<T> sums, uint16_t owner,
+               const Panels<T>& panels);
+
+  // Below, g is a table's rows at an edge's control points, weighted by its basis.
+  // sums += g * neighbour, for each edge.
+  void (*convolve)(const Edges<T>& edges, const Neighbourhood<T>& from,
+                   Table<const T> kernel, T* sums);
+  // The same into `for_own`, and for_kernel[point] += weight * neighbour * own.
+  void (*walk_back)(const Edges<T>& edges, const Neighbourhood<T>& from,
+                    Table<const T> kernel, const T* own, T* for_own, T* for_kernel);
+  // g * neighbour competes in the neighbour's maxima. Without `factors`, g does.
+  void (*contend)(const Edges<T>& edges, const Neighbourhood<T>& factors,
+                  Table<const T> table, const Maxima<T>& maxima);
+  // One row of other maxima competes in the first of these.
+  void (*merge)(const T* from, const Maxima<T>& to);
+  // sums[index * stride] += (g * factors) . neighbour. `factors` may be null.
+  void (*project)(const Edges<T>& edges, const Neighbourhood<T>& from, const T* factors,
+                  Table<const T> table, T* sums, int64_t stride);
 };
 
 struct VectorWidth {
   Microkernels<float> floats;
   Microkernels<double> doubles;
 };
+
+extern const VectorWidth kAvx2, kAvx512;
 
 // Those that this processor can run, the widest first.
 const std::vector<const VectorWidth*>& vector_widths();
@@ -114,6 +175,22 @@ const Microkernels<T>& microkernels() {
   } else {
     return chosen_width()->doubles;
   }
+}
+
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 11
+#define KERAS_GDL_HAS_BFLOAT16
+extern const Products<float> kAvx512Bf16;
+#endif
+
+// Null where they would be no faster than float32's, unless a test has set others.
+const Products<float>*& bfloat16_products();
+
+template <typename T>
+const Products<T>& products_for(const Shape& shape) {
+  if constexpr (sizeof(T) == sizeof(float)) {
+    if (shape.allows_bfloat16 && bfloat16_products()) return *bfloat16_products();
+  }
+  return microkernels<T>().products;
 }
 
 }  // namespace keras_gdl::cpu

@@ -1,7 +1,9 @@
 // The passes that forward.cc and backward.cc choose from.
 //
-// A layer takes one of three routes:
-//   Gather first, for most. Each row of the plan is gathered, then multiplied by its
+// A full layer takes one of four routes, as routes.h decides:
+//   Direct, for narrow layers. It makes the rows of the next route from lists of edges.
+//   Gather first, for most others. Each row of the plan is gathered, then multiplied by
+//   its
 //     control point's weights. That is one product for each distinct pair of a node and
 //     a control point.
 //   Joined, for layers that narrow sharply. One dense product with all control points
@@ -14,20 +16,16 @@
 #ifndef KERAS_GDL_CPU_SPLINE_PASSES_H_
 #define KERAS_GDL_CPU_SPLINE_PASSES_H_
 
+#include <optional>
+
 #include "custom_ops/cpu/long_sums.h"
+#include "custom_ops/cpu/spline/depthwise.h"
 #include "custom_ops/cpu/spline/features.h"
 #include "custom_ops/cpu/spline/matrices.h"
 #include "custom_ops/cpu/spline/plan_view.h"
+#include "custom_ops/cpu/spline/routes.h"
 
 namespace keras_gdl::cpu {
-
-// Then the joined products take no more room than the nodes.
-template <typename T>
-bool is_joined(const Shape& shape) {
-  const int64_t width = int64_t(shape.spline.control_points()) *
-                        padded<T>(std::max(1, shape.out_channels));
-  return shape.aggregation != Aggregation::kMax && 2 * width <= shape.in_channels;
-}
 
 // The kernel's matrices side by side, each padded to whole lines, and then the root
 // kernel if it has as many rows.
@@ -65,11 +63,40 @@ struct JoinedKernel {
   Buffer<T> values;  // [in_channels, columns]
 };
 
-// Packing all weights ahead pays when each is read a few times.
-inline bool reuses_weights(const Shape& shape, int buckets) {
+// In a separable layer, `kernel` is the pointwise one.
+template <typename T>
+struct ForwardWeights {
+  ForwardWeights(const Convolution<T>& conv, const Finish<T>& finish)
+      : is_depthwise(conv.is_depthwise) {
+    if (is_depthwise && !finish.pointwise_kernel) return;
+    root = {finish.root_kernel, 1, finish.root_channels, conv.out_channels};
+    if (is_depthwise) {
+      kernel = {finish.pointwise_kernel, 1, conv.in_channels, conv.out_channels};
+    } else if (is_joined<T>(conv.geometry(), widths_of(conv))) {
+      joined.emplace(conv, finish);
+      kernel = {joined->values.data(), 1, conv.in_channels, joined->columns};
+    } else {
+      kernel = {conv.kernel, conv.spline.control_points(), conv.in_channels,
+                conv.out_channels};
+    }
+  }
+
+  void pack(const Threads& threads, const UsedPoints& used) {
+    joined || is_depthwise ? kernel.pack(threads) : kernel.pack(threads, used);
+    root.pack(threads);
+  }
+
+  bool is_depthwise;
+  std::optional<JoinedKernel<T>> joined;
+  Matrices<T> kernel, root;
+};
+
+// Packing all used weights ahead pays when each is read a few times.
+template <typename T>
+bool reuses_weights(const Shape& shape, PlanView<T> plan) {
   const double entries = double(shape.num_edges) * shape.spline.support();
-  return int64_t(buckets) * shape.signals > 2 &&
-         entries * shape.signals > 8.0 * shape.spline.control_points();
+  return plan.has_lists() || (int64_t(plan.buckets()) * shape.signals > 2 &&
+                              entries * shape.signals > 8.0 * plan.used().count);
 }
 
 // Calls `add(tile)` for each of a bucket's tiles. It adds to `count` values at `sums`.
@@ -100,6 +127,34 @@ void send_messages(const Convolution<T>& conv, PlanView<T> plan,
                    const Threads& threads);
 
 template <typename T>
+void send_along_lists(const Convolution<T>& conv, PlanView<T> plan,
+                      const Matrices<T>& kernel, const Output<T>& output,
+                      const Threads& threads);
+
+// The gradient for the output of a step that ends in an activation.
+template <typename T>
+struct Upstream {
+  const T* values;
+  int signals, rows, channels;
+  const int32_t* winners;  // Null unless the step is a max aggregation.
+  Activation activation = Activation::kLinear;
+  const T* output = nullptr;
+  T* bias_gradient = nullptr;
+};
+
+// The gradient before the activation, with the winners behind each row's values. Its
+// sum over the rows is the bias's gradient.
+template <typename T>
+Features<T> prepare_upstream(const Upstream<T>& upstream, Buffer<T>& storage,
+                             const Threads& threads);
+
+// The gradient for `pseudo`, from lists and from tiles.
+template <typename T>
+void differentiate_along_lists(const Convolution<T>& conv, PlanView<T> plan,
+                               const Features<T>& upstream, T* gradient,
+                               const Threads& threads);
+
+template <typename T>
 void differentiate_pseudo(const Convolution<T>& conv, PlanView<T> plan,
                           const Features<T>& upstream, T* gradient,
                           const Threads& threads);
@@ -122,6 +177,16 @@ struct BackwardProducts {
 
 template <typename T>
 void multiply_backward(const BackwardProducts<T>& products, const Threads& threads);
+
+template <typename T>
+void forward_depthwise(const Convolution<T>& conv, const Finish<T>& finish,
+                       PlanView<T> plan, const ForwardWeights<T>& weights,
+                       const Output<T>& output, const Threads& threads);
+
+template <typename T>
+void backward_depthwise(const Convolution<T>& conv, const Finish<T>& finish,
+                        PlanView<T> plan, const Features<T>& upstream,
+                        const Gradients<T>& gradients, const Threads& threads);
 
 }  // namespace keras_gdl::cpu
 

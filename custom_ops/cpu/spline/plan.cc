@@ -1,4 +1,4 @@
-// Makes a plan: checks the edges, sorts them into buckets, and expands the tiles.
+// Makes a plan: checks the edges, sorts them into buckets, and makes lists or tiles.
 //
 // The sort is a stable counting sort, in which a job takes one chunk of the edges.
 
@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "custom_ops/cpu/jobs.h"
-#include "custom_ops/cpu/spline/plan_view.h"
+#include "custom_ops/cpu/spline/lists.h"
+#include "custom_ops/cpu/spline/routes.h"
 #include "custom_ops/cpu/spline/tile_reader.h"
 
 namespace keras_gdl::cpu {
@@ -39,13 +40,17 @@ PlanHeader lay_out(const PlanRequest<T>& request) {
   const int64_t edges = geometry.num_edges, support = geometry.spline.support();
   PlanHeader header{};
   header.geometry = geometry;
-  header.side = owners_in(request.pass, geometry.aggregation);
+  header.side = owners_in(request.pass, geometry.aggregation, request.widths);
   header.value_bytes = sizeof(T);
   header.tile_edges = int(std::min<int64_t>(kMaxTileEdges, kMaxTileEntries / support));
   header.bucket_shift = choose_bucket_shift(geometry, header.side, header.tile_edges);
   header.buckets =
       int(divide_up(geometry.count(header.side), 1 << header.bucket_shift));
-  header.record_bytes = sizeof(EdgeRecord) + geometry.spline.dimensions * sizeof(T);
+  header.record_bytes = record_bytes<T>(geometry.spline.dimensions);
+  const int points = header.used_points = geometry.spline.control_points();
+  const auto has_lists = [&](int used) {
+    return takes_lists<T>(geometry, request.widths, used);
+  };
 
   const int64_t tiles =
       std::min<int64_t>(header.buckets, edges) + edges / header.tile_edges;
@@ -58,12 +63,18 @@ PlanHeader lay_out(const PlanRequest<T>& request) {
     return start;
   };
   take(sizeof header);
+  const int searched = points > kMostPointsUnsearched ? points : 0;
+  header.points = take(searched * sizeof(int32_t));
+  header.ranks = take(searched * sizeof(int32_t));
+  header.starts =
+      take(has_lists(0) * (geometry.count(header.side) + 1) * sizeof(int32_t));
   const bool is_mean = geometry.aggregation == Aggregation::kMean;
   header.degrees = take(is_mean ? geometry.targets * sizeof(int32_t) : 0);
   header.bucket_tiles = take((header.buckets + 1) * sizeof(int32_t));
   header.tiles = take((tiles + 1) * sizeof(TilePlace));
   header.records = take(edges * header.record_bytes);
-  header.expanded = take(expanded <= request.budget ? expanded : 0);
+  header.expanded =
+      take(expanded <= request.budget && !has_lists(points) ? expanded : 0);
   return header;
 }
 
@@ -79,7 +90,25 @@ class Planner {
         cursors_(chunks_ * cursors_stride()) {}
 
   void run() {
+    const Geometry& geometry = header_.geometry;
     prefer_huge_pages(bytes_, header_.end);
+    if (header_.used_points > kMostPointsUnsearched) {
+      header_.used_points =
+          find_used_points(geometry, request_.pseudo, at<int32_t>(header_.points),
+                           at<int32_t>(header_.ranks), threads_);
+    }
+    header_.has_lists = takes_lists<T>(geometry, request_.widths, header_.used_points);
+    header_.is_in_place =
+        header_.has_lists && header_.side == kTarget &&
+        list_in_place(geometry, request_.edges, at<int32_t>(header_.starts), threads_);
+    if (!header_.is_in_place) sort_into_buckets();
+    if (header_.has_lists && !header_.is_in_place) list_records<T>(bytes_, threads_);
+    if (!header_.has_lists && header_.expanded < header_.end) expand();
+    header_.stamp = process_stamp();
+  }
+
+ private:
+  void sort_into_buckets() {
     const bool is_mean = header_.geometry.aggregation == Aggregation::kMean;
     if (is_mean) fill(threads_, at<int32_t>(header_.degrees), targets(), 0);
     std::vector<int> faults(chunks_);
@@ -91,11 +120,8 @@ class Planner {
     header_.num_tiles = cut_tiles();
     run_jobs(threads_, chunks_,
              [&] { return [&](int64_t chunk) { write_records(int(chunk)); }; });
-    if (header_.expanded < header_.end) expand();
-    header_.stamp = process_stamp();
   }
 
- private:
   // Each chunk has a counter for every bucket, and one thread adds those up.
   int count_chunks() const {
     const int edges_in_chunk =
@@ -159,7 +185,7 @@ class Planner {
 
   void write_records(int chunk) {
     with_dimensions(header_.geometry.spline, [&](auto dimensions) {
-      constexpr int64_t kBytes = sizeof(EdgeRecord) + dimensions * sizeof(T);
+      constexpr int64_t kBytes = record_bytes<T>(dimensions());
       int32_t* cursors = cursors_of(chunk);
       char* records = at<char>(header_.records);
       const int side = header_.side, shift = header_.bucket_shift;
@@ -172,7 +198,7 @@ class Planner {
         __builtin_prefetch(to + 192, 1);  // Too many buckets for the processor's own.
         // In place: a copy would load two fields at once, and wait for their stores.
         new (to) EdgeRecord{owner, int32_t(pair[1 - side]), edge};
-        std::memcpy(to + sizeof(EdgeRecord), pseudo, dimensions * sizeof(T));
+        std::memcpy(to + record_bytes<T>(0), pseudo, dimensions * sizeof(T));
         pair += 2;
         pseudo += dimensions;
       }
@@ -234,17 +260,20 @@ bool is_same(const Geometry& a, const Geometry& b) {
          std::equal(first.closed, first.closed + axes, second.closed);
 }
 
+}  // namespace
+
 template <typename T>
-bool serves(PlanBytes plan, const Geometry& geometry, Pass pass) {
+bool serves(PlanBytes plan, const PlanRequest<T>& request) {
+  const Geometry& geometry = request.geometry;
   if (plan.size < int64_t(sizeof(PlanHeader))) return false;
   if (reinterpret_cast<uintptr_t>(plan.data) % alignof(PlanHeader)) return false;
   const PlanHeader& header = PlanView<T>(plan.data).header();
   return header.stamp == process_stamp() && header.end <= plan.size &&
          header.value_bytes == sizeof(T) && is_same(geometry, header.geometry) &&
-         header.side == owners_in(pass, geometry.aggregation);
+         header.side == owners_in(request.pass, geometry.aggregation, request.widths) &&
+         header.has_lists ==
+             takes_lists<T>(geometry, request.widths, header.used_points);
 }
-
-}  // namespace
 
 template <typename T>
 int64_t plan_bytes(const PlanRequest<T>& request) {
@@ -259,13 +288,16 @@ void make_plan(const PlanRequest<T>& request, void* plan, const Threads& threads
 template <typename T>
 PlanView<T> find_plan(const Convolution<T>& conv, Pass pass, PlanBytes given,
                       Buffer<char>& storage, const Threads& threads) {
-  if (serves<T>(given, conv.geometry(), pass)) return PlanView<T>(given.data);
   // For one use, a tile is best expanded just before it.
-  const PlanRequest<T> request{conv.geometry(), conv.edges, conv.pseudo, pass, 0};
-  make_plan(request, storage.reserve(plan_bytes(request)), threads);
+  const PlanRequest<T> request{conv.geometry(), conv.edges, conv.pseudo, pass, 0,
+                               widths_of(conv)};
+  if (serves(given, request)) return PlanView<T>(given.data);
+  make_plan(request, storage.borrow(plan_bytes(request), threads), threads);
   return PlanView<T>(storage.data());
 }
 
+template bool serves(PlanBytes, const PlanRequest<float>&);
+template bool serves(PlanBytes, const PlanRequest<double>&);
 template int64_t plan_bytes(const PlanRequest<float>&);
 template int64_t plan_bytes(const PlanRequest<double>&);
 template void make_plan(const PlanRequest<float>&, void*, const Threads&);

@@ -7,16 +7,17 @@
 #include <cstdint>
 #include <cstring>
 
-#include "custom_ops/cpu/spline/memory.h"
+#include "custom_ops/cpu/spline/microkernels.h"
+#include "custom_ops/cpu/spline/used_points.h"
 #include "custom_ops/cpu/spline_conv.h"
 #include "custom_ops/plan.h"
 
 namespace keras_gdl::cpu {
 
-// Messages under max aggregation must be whole before they meet, so there the forward
-// pass works from the sources, as the backward pass always does.
-inline Side owners_in(Pass pass, Aggregation aggregation) {
-  return pass == Pass::kForward && aggregation != Aggregation::kMax ? kTarget : kSource;
+// Of an EdgeRecord with its coordinates.
+template <typename T>
+constexpr int record_bytes(int dimensions) {
+  return int(round_up(sizeof(EdgeRecord), sizeof(T)) + dimensions * sizeof(T));
 }
 
 struct PlanHeader {
@@ -29,8 +30,18 @@ struct PlanHeader {
   int num_tiles;
   int tile_edges;  // The most that a tile holds.
   int record_bytes;
+  int used_points;
+  bool has_lists;    // In place of tiles.
+  bool is_in_place;  // Whether the lists are the given edges themselves.
   // Where the arrays start, and the buffer ends.
-  int64_t degrees, bucket_tiles, tiles, records, expanded, end;
+  int64_t points, ranks, starts, degrees, bucket_tiles, tiles, records, expanded, end;
+};
+
+// A bucket's edges, ordered by owner.
+template <typename T>
+struct Lists {
+  const T* coordinates;  // [edges, dimensions]
+  const int32_t *neighbours, *indices;
 };
 
 struct TilePlace {
@@ -50,6 +61,13 @@ class PlanView {
   int buckets() const { return header().buckets; }
   int num_tiles() const { return header().num_tiles; }
   bool is_expanded() const { return header().expanded < header().end; }
+  bool has_lists() const { return header().has_lists; }
+
+  UsedPoints used() const {
+    const int count = header().used_points;
+    if (count == geometry().spline.control_points()) return {count};
+    return {count, at<int32_t>(header().points), at<int32_t>(header().ranks)};
+  }
 
   Range owners(int bucket) const {
     const int first = bucket << header().bucket_shift;
@@ -59,13 +77,26 @@ class PlanView {
 
   // The edges of all buckets before this one, which may be one past the last.
   int edges_before(int bucket) const {
-    return place(at<int32_t>(header().bucket_tiles)[bucket]).first_record;
+    if (!has_lists()) return place(first_tile(bucket)).first_record;
+    return bucket < buckets() ? starts()[owners(bucket).first] : geometry().num_edges;
   }
 
-  Range tiles(int bucket) const {
-    const int32_t* starts = at<int32_t>(header().bucket_tiles);
-    return {starts[bucket], starts[bucket + 1]};
+  // Where each owner's list starts among all edges, and the last one ends.
+  const int32_t* starts() const { return at<int32_t>(header().starts); }
+
+  // Those of the bucket that has these edges.
+  Lists<T> lists(Range edges) const {
+    const T* coordinates =
+        at<T>(header().records + int64_t(edges.first) * header().record_bytes);
+    const auto* neighbours = reinterpret_cast<const int32_t*>(
+        coordinates + int64_t(edges.size()) * geometry().spline.dimensions);
+    return {coordinates, neighbours, neighbours + edges.size()};
   }
+
+  int first_tile(int bucket) const {
+    return at<int32_t>(header().bucket_tiles)[bucket];
+  }
+  Range tiles(int bucket) const { return {first_tile(bucket), first_tile(bucket + 1)}; }
 
   // One past the last tile lies a place with the number of edges as its first record.
   const TilePlace& place(int tile) const { return at<TilePlace>(header().tiles)[tile]; }
@@ -75,7 +106,7 @@ class PlanView {
            int64_t(place(tile).first_record) * header().record_bytes;
   }
 
-  // Of each target. Null unless the aggregation is the mean.
+  // Of each target. Null unless the aggregation is the mean, and unset in place.
   const int32_t* degrees() const {
     const bool is_mean = geometry().aggregation == Aggregation::kMean;
     return is_mean ? at<int32_t>(header().degrees) : nullptr;

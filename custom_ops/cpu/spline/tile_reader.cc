@@ -64,7 +64,7 @@ void TileReader<T>::locate_edges(int index) {
   T* __restrict fractions = fractions_.reserve(edges * spline_.dimensions);
   const Spline spline = spline_;
   for (int axis = 0, stride = 1; axis < spline.dimensions; ++axis) {
-    const char* from = plan_.records(index) + sizeof(EdgeRecord) + axis * sizeof(T);
+    const char* from = plan_.records(index) + cpu::record_bytes<T>(axis);
     for (int edge = 0; edge < edges; ++edge, from += record_bytes) {
       std::memcpy(fractions + edge, from, sizeof(T));
     }

@@ -4,21 +4,11 @@
 #define KERAS_GDL_CPU_SPLINE_TILE_READER_H_
 
 #include <cstdint>
-#include <type_traits>
 #include <vector>
 
 #include "custom_ops/cpu/spline/plan_view.h"
 
 namespace keras_gdl::cpu {
-
-// Calls `function` with the number of axes as a compile-time constant.
-template <int Most = kMaxDimensions, typename Function>
-void with_dimensions(const Spline& spline, const Function& function) {
-  if constexpr (Most > 1) {
-    if (spline.dimensions < Most) return with_dimensions<Most - 1>(spline, function);
-  }
-  function(std::integral_constant<int, Most>());
-}
 
 template <typename T>
 class TileReader {

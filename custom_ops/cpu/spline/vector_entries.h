@@ -106,12 +106,7 @@ void dot(const Block<T>& block, const T* from, int stride, const Neighbours<T>& 
                                    ? load_won(right + c, with.winners, with.edges[slot])
                                    : load(right + c));
     }
-    T lanes[kLanes<T>];
-    store(lanes, sum);
-    KERAS_GDL_UNROLL for (int half = kLanes<T> / 2; half > 0; half /= 2) {
-      for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
-    }
-    by_term[slot * terms + int(term)] += lanes[0];
+    by_term[slot * terms + int(term)] += sum_of_lanes<T>(sum);
   });
 }
 

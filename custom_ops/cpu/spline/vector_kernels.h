@@ -4,44 +4,15 @@
 #define KERAS_GDL_CPU_SPLINE_VECTOR_KERNELS_H_
 
 #include "custom_ops/cpu/spline/microkernels.h"
+#include "custom_ops/cpu/spline/vector_basis.h"
 #include "custom_ops/cpu/spline/vector_entries.h"
+#include "custom_ops/cpu/spline/vector_lists.h"
 #include "custom_ops/cpu/spline/vector_products.h"
 #include "custom_ops/cpu/spline/vectors.h"
 
 namespace keras_gdl::cpu {
 
-extern const VectorWidth kAvx2, kAvx512;
-
 namespace {
-
-template <typename T>
-void locate_all(const Spline& spline, int axis, int stride, int edges, T* places,
-                int32_t* keys) {
-  for (int edge = 0; edge < edges; edge += kLanes<T>) {
-    Vector<T> place = load_some(places + edge, edges - edge);
-    const Vector<T> cell =
-        find_cell<T>(spline, axis, place, [](Vector<T> x) { return floor<T>(x); });
-    store_some(places + edge, place, edges - edge);
-    const Indices<T> key = load_as<Indices<T>>(keys + edge) +
-                           __builtin_convertvector(cell, Indices<T>) * stride;
-    std::memcpy(keys + edge, &key, sizeof key);
-  }
-}
-
-template <typename T>
-void extend_basis(int degree, int edges, const T* places, int terms, T* basis) {
-  for (int edge = 0; edge < edges; edge += kLanes<T>) {
-    Vector<T> pieces[kMaxDegree + 1];
-    evaluate_pieces<T>(degree, load_some(places + edge, edges - edge), pieces);
-    for (int term = 0; term < terms; ++term) {
-      const Vector<T> so_far = load_some(basis + term * edges + edge, edges - edge);
-      for (int piece = 0; piece <= degree; ++piece) {
-        store_some(basis + (piece * terms + term) * edges + edge,
-                   so_far * pieces[piece], edges - edge);
-      }
-    }
-  }
-}
 
 template <typename T>
 void copy(Rows<const T> from, int rows, Range columns, T* panel) {
@@ -105,10 +76,20 @@ void deactivate(Piece<const T> upstream, const T* output, Activation activation,
 }
 
 template <typename T>
+void widen(T* __restrict sums, int64_t count, double* __restrict totals) {
+  for (int64_t at = 0; at < count; ++at) totals[at] += std::exchange(sums[at], T(0));
+}
+
+template <typename T>
 constexpr Microkernels<T> table(const char* name) {
-  return {name,        locate_all<T>, extend_basis<T>, gather<T>,  copy<T>,
-          multiply<T>, correlate<T>,  pack<T>,         scatter<T>, dot<T>,
-          compete<T>,  activate<T>,   deactivate<T>};
+  return {name,        locate_all<T>, extend_basis<T>,
+          gather<T>,   copy<T>,       {multiply<T>, correlate<T>},
+          pack<T>,     scatter<T>,    dot<T>,
+          compete<T>,  activate<T>,   deactivate<T>,
+          widen<T>,    evaluate<T>,   read_sources,
+          keep_won<T>, spread<T>,     spread_in_one_cell<T>,
+          file<T>,     convolve<T>,   walk_back<T>,
+          contend<T>,  merge<T>,      project<T>};
 }
 
 constexpr VectorWidth this_width(const char* name) {

@@ -31,13 +31,14 @@ template <typename T>
 // sums[r][v] += factors[r * Apart] * row[v]
 //
 // AVX-512 can broadcast a factor within the multiply-add. With two vectors to a row
-// that trades an instruction for a load, and doing it for most rows keeps both within
-// what a core can issue. `again` is `factors`, hidden so that the loads aren't merged.
-template <int Apart, int Height, int Vectors, typename T>
+// that trades an instruction for a load. On AMD's cores, doing it for most rows keeps
+// both within what they can issue. Intel's run out of loads, and lose a third. `again`
+// is `factors`, hidden so that the loads aren't merged.
+template <int Apart, bool Reloads, int Height, int Vectors, typename T>
 [[gnu::always_inline]] inline void add_outer_product(Vector<T> (&sums)[Height][Vectors],
                                                      const T* factors, const T* again,
                                                      const T* from) {
-  constexpr int kReloaded = kVectorBytes == 64 && Vectors == 2 ? Height * 2 / 3 : 0;
+  constexpr int kReloaded = Reloads ? Height * 2 / 3 : 0;
   Vector<T> row[Vectors];
   KERAS_GDL_UNROLL for (int v = 0; v < Vectors; ++v) {
     row[v] = load(from + v * kLanes<T>);
@@ -49,7 +50,20 @@ template <int Apart, int Height, int Vectors, typename T>
   }
 }
 
-template <int Height, int Vectors, typename T>
+// As for_column_groups, and tells the function whether to reload its factors.
+template <typename T, typename Function>
+void for_product_groups(int columns, const Function& function) {
+  for_column_groups<T>(columns, [&](int column, auto vectors) {
+#ifdef __AVX512F__
+    if constexpr (vectors.value == 2) {
+      if (__builtin_cpu_is("amd")) return function(column, vectors, std::true_type());
+    }
+#endif
+    function(column, vectors, std::false_type());
+  });
+}
+
+template <int Height, int Vectors, bool Reloads, typename T>
 [[gnu::always_inline]] inline void multiply_rows(const T* panel, int rows,
                                                  Piece<const T> weights, Rows<T> to,
                                                  Piece<const T>& ahead) {
@@ -64,15 +78,15 @@ template <int Height, int Vectors, typename T>
     // Unrolled any further, this runs out of registers.
     const T* end = opaque(panel + kRun);
     do {
-      const T* again = Vectors == 2 ? opaque(panel) : panel;
-      add_outer_product<kPanel<T>>(sums, panel, again, from);
+      const T* again = Reloads ? opaque(panel) : panel;
+      add_outer_product<kPanel<T>, Reloads>(sums, panel, again, from);
       from = opaque(from + weights.stride);
-      add_outer_product<kPanel<T>>(sums, panel + 1, again + 1, from);
+      add_outer_product<kPanel<T>, Reloads>(sums, panel + 1, again + 1, from);
       from = opaque(from + weights.stride);
     } while ((panel += 2) != end);
   }
   for (; left > 0; --left, ++panel, from += weights.stride) {
-    add_outer_product<kPanel<T>>(sums, panel, panel, from);
+    add_outer_product<kPanel<T>, Reloads>(sums, panel, panel, from);
   }
   KERAS_GDL_UNROLL for (int r = 0; r < Height; ++r) {
     if (r >= rows) break;
@@ -83,19 +97,19 @@ template <int Height, int Vectors, typename T>
   }
 }
 
-template <int Vectors, typename T>
+template <int Vectors, bool Reloads, typename T>
 [[gnu::noinline]] void multiply_group(const T* panel, int rows, Piece<const T> weights,
                                       Rows<T> sums, Piece<const T>& shared) {
   constexpr int kHeight = kRegisterRows<Vectors>;
   Piece<const T> ahead = shared;
   for (; rows > kHeight - kSliceRows; rows -= kHeight) {
-    multiply_rows<kHeight, Vectors>(panel, rows, weights, sums, ahead);
+    multiply_rows<kHeight, Vectors, Reloads>(panel, rows, weights, sums, ahead);
     panel += kHeight * kPanel<T>;
     sums.order += kHeight;
   }
   if constexpr (kHeight > kSliceRows) {
     if (rows > 0) {
-      multiply_rows<kSliceRows, Vectors>(panel, rows, weights, sums, ahead);
+      multiply_rows<kSliceRows, Vectors, Reloads>(panel, rows, weights, sums, ahead);
     }
   }
   shared = ahead;
@@ -104,10 +118,11 @@ template <int Vectors, typename T>
 template <typename T>
 void multiply(const T* panel, int rows, Piece<const T> weights, Rows<T> sums,
               Piece<const T>& ahead) {
-  for_column_groups<T>(weights.columns, [&](int column, auto vectors) {
+  for_product_groups<T>(weights.columns, [&](int column, auto vectors, auto reloads) {
     Piece<const T> group = weights;
     group.first += column;
-    multiply_group<vectors>(panel, rows, group, sums.from_column(column), ahead);
+    multiply_group<vectors, reloads>(panel, rows, group, sums.from_column(column),
+                                     ahead);
   });
 }
 
@@ -121,7 +136,7 @@ template <int Height, int Vectors, typename T, typename Visit>
 }
 
 // Rows `first` to `first + Height` of `to`, and as many such bands as still fit.
-template <int Height, int Vectors, typename T>
+template <int Height, int Vectors, bool Reloads, typename T>
 [[gnu::noinline]] int correlate_bands(const T* const* left, const T* panel, int rows,
                                       Piece<T> to, bool adds, int first,
                                       Piece<const T>& ahead) {
@@ -141,8 +156,8 @@ template <int Height, int Vectors, typename T>
       const T* right = panel + k * kPanel<T>;
       do {
         const T* factors = opaque(left[k] + first);
-        add_outer_product<1>(sums, factors, Vectors == 2 ? opaque(factors) : factors,
-                             right);
+        add_outer_product<1, Reloads>(sums, factors,
+                                      Reloads ? opaque(factors) : factors, right);
         right += kPanel<T>;
       } while (++k < end);
     }
@@ -176,21 +191,22 @@ void correlate(Rows<const T> left, const T* panel, int rows, Piece<T> to, bool a
     for (int k = 0; k < count; ++k) {
       starts[k] = left.first + left.order[first + k] * left.stride;
     }
-    for_column_groups<T>(to.columns, [&](int column, auto vectors) {
+    for_product_groups<T>(to.columns, [&](int column, auto vectors, auto reloads) {
       const T* right = panel + first * kPanel<T> + column;
       const Piece<T> group{to.first + column, to.stride, to.rows, to.columns - column};
       constexpr int kHeight = kRegisterRows<vectors>;
-      int done = correlate_bands<kHeight, vectors>(starts, right, count, group, adds, 0,
-                                                   ahead);
+      int done = correlate_bands<kHeight, vectors, reloads>(starts, right, count, group,
+                                                            adds, 0, ahead);
       if constexpr (kHeight > 8) {
-        done =
-            correlate_bands<8, vectors>(starts, right, count, group, adds, done, ahead);
+        done = correlate_bands<8, vectors, reloads>(starts, right, count, group, adds,
+                                                    done, ahead);
       }
-      done =
-          correlate_bands<4, vectors>(starts, right, count, group, adds, done, ahead);
-      done =
-          correlate_bands<2, vectors>(starts, right, count, group, adds, done, ahead);
-      correlate_bands<1, vectors>(starts, right, count, group, adds, done, ahead);
+      done = correlate_bands<4, vectors, reloads>(starts, right, count, group, adds,
+                                                  done, ahead);
+      done = correlate_bands<2, vectors, reloads>(starts, right, count, group, adds,
+                                                  done, ahead);
+      correlate_bands<1, vectors, reloads>(starts, right, count, group, adds, done,
+                                           ahead);
     });
   }
 }

@@ -53,6 +53,11 @@ Value load_as(const void* from) {
   return value;
 }
 
+template <typename Value>
+void store_as(void* to, Value value) {
+  std::memcpy(to, &value, sizeof value);
+}
+
 template <typename T>
 Vector<T> load(const T* from) {
   return load_as<Vector<T>>(from);
@@ -117,11 +122,24 @@ Vector<T> expm1_of_negative(Vector<T> x) {
 // Unrolls the next loop, so that the arrays which it indexes live in registers.
 #define KERAS_GDL_UNROLL _Pragma("GCC unroll 16")
 
+// For a lambda whose captures must stay in registers.
+#define KERAS_GDL_INLINE __attribute__((always_inline))
+
+template <typename T>
+T sum_of_lanes(Vector<T> sum) {
+  T lanes[kLanes<T>];
+  store(lanes, sum);
+  KERAS_GDL_UNROLL for (int half = kLanes<T> / 2; half > 0; half /= 2) {
+    for (int lane = 0; lane < half; ++lane) lanes[lane] += lanes[lane + half];
+  }
+  return lanes[0];
+}
+
 // Hides where a pointer comes from. The compiler then reaches what lies near it by
 // constant offsets, which take fewer instructions and registers than what it would
 // choose.
-template <typename T>
-[[gnu::always_inline]] inline T* opaque(T* pointer) {
+template <typename Pointer>
+[[gnu::always_inline]] inline Pointer opaque(Pointer pointer) {
   asm volatile("" : "+r"(pointer));
   return pointer;
 }

@@ -70,6 +70,7 @@ def as_problem(
     aggregation: str,
     *,
     num_targets: Any,
+    is_depthwise: bool = False,
 ) -> Problem:
     """Checks and converts the arguments of `spline_conv`."""
     tensors.check_nodes("nodes", nodes.shape)
@@ -83,21 +84,24 @@ def as_problem(
             f"{pseudo.shape} and `edges` of shape {edges.shape}."
         )
     kernel = tensors.as_floats(kernel, dtype)
-    expected = (spline.control_points, nodes.shape[-1], None)
+    expected = (spline.control_points, nodes.shape[-1], None)[: 3 - is_depthwise]
     if not kernel.shape.is_compatible_with(expected):
+        axes = "channels" if is_depthwise else "channels, filters"
         raise ValueError(
-            "`kernel` must have shape [prod(kernel_size), channels, filters] = "
+            f"`kernel` must have shape [prod(kernel_size), {axes}] = "
             f"{expected}. Received: `kernel` of shape {kernel.shape} for `nodes` of "
             f"shape {nodes.shape}."
         )
     if num_targets is None:
-        num_targets = count_nodes(nodes)
+        num_targets = count_nodes(nodes, is_depthwise)
     elif tf.is_tensor(num_targets):
         num_targets = tf.cast(num_targets, tf.int64)
     else:
         num_targets = check_integer("num_targets", num_targets, low=0)
+    if not dispatch.takes_as_it_is(nodes.dtype, is_depthwise):
+        nodes = tf.cast(nodes, dtype)
     return Problem(
-        tf.cast(with_signals(nodes), nodes.dtype if dispatch.is_for_gpu() else dtype),
+        with_signals(nodes),
         edges,
         _as_matrix(pseudo),
         kernel,
@@ -113,8 +117,10 @@ def solve(problem: Problem, rank: int) -> tf.Tensor:
     return output if rank == 3 else tf.squeeze(output, 0)
 
 
-def count_nodes(x: tf.Tensor) -> tensors.Size:
-    return plan.count_on_host(x) if dispatch.is_for_gpu() else tensors.size_of(x, -2)
+def count_nodes(x: tf.Tensor, is_depthwise: bool) -> tensors.Size:
+    if dispatch.is_for_gpu(is_depthwise):
+        return plan.count_on_host(x)
+    return tensors.size_of(x, -2)
 
 
 def with_signals(x: tf.Tensor) -> tf.Tensor:

@@ -104,7 +104,10 @@ def refit(kernel: np.ndarray, old: Spline, new: Spline) -> np.ndarray:
         before, after = (
             _design_matrix(samples, _axis(s, axis)).toarray() for s in (old, new)
         )
-        change, place = np.linalg.lstsq(after, before, rcond=None)[0], -3 - axis
+        change, place = (
+            np.linalg.lstsq(after, before, rcond=None)[0],
+            -kernel.ndim - axis,
+        )
         grid = np.moveaxis(np.tensordot(change, grid, (1, place)), 0, place)
     return grid.reshape(-1, *kernel.shape[1:])
 

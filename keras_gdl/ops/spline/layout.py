@@ -13,6 +13,8 @@ from keras_gdl.arguments import check_choice, check_integer, per_axis
 MAX_DIMENSIONS = 5
 MAX_DEGREE = 7
 MAX_CONTROL_POINTS = 2**24
+# Also in custom_ops/convolution.h.
+MAX_DEPTHWISE_WEIGHTS = 2**30
 
 AGGREGATIONS = ("mean", "sum", "max")
 

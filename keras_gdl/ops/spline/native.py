@@ -10,8 +10,9 @@ from keras_gdl.ops.tensors import size_of
 from keras_gdl.runtime import library
 
 # Where the differentiable inputs stand, in both ops.
-_INPUTS = {"nodes": 0, "pseudo": 2, "kernel": 3, "root_kernel": 4, "bias": 5}
-_PLAN, _UPSTREAM = 6, 7
+_TERMS = {"root_kernel": 4, "bias": 5, "pointwise_kernel": 6}
+_INPUTS = {"nodes": 0, "pseudo": 2, "kernel": 3, **_TERMS}
+_PLAN, _UPSTREAM = 7, 8
 
 
 def convolve(problem: Problem, product: str | None = None) -> tf.Tensor:
@@ -19,10 +20,10 @@ def convolve(problem: Problem, product: str | None = None) -> tf.Tensor:
     is_fused = problem.roots is None or problem.roots is problem.nodes
     fused = problem if is_fused else Problem(*problem[:7])
     missing = tf.zeros([0], problem.kernel.dtype)
-    output, _ = library.load().keras_gdl_spline_conv(
+    terms = {name: getattr(fused, name) for name in _TERMS}
+    output, *_ = library.load().keras_gdl_spline_conv(
         *fused[:4],
-        root_kernel=missing if fused.root_kernel is None else fused.root_kernel,
-        bias=missing if fused.bias is None else fused.bias,
+        **{name: missing if x is None else x for name, x in terms.items()},
         num_targets=fused.num_targets,
         activation=fused.activation,
         product=product or "auto",
@@ -37,7 +38,9 @@ def convolve(problem: Problem, product: str | None = None) -> tf.Tensor:
 def _problem_of(op: tf.Operation, upstream: tf.Tensor) -> Problem:
     upstream = tf.ensure_shape(upstream, [None] * 3)
     nodes, edges, pseudo, kernel, *terms = op.inputs[:_PLAN]
-    root_kernel, bias = (None if _is_missing(term) else term for term in terms)
+    root_kernel, bias, pointwise = (
+        None if _is_missing(term) else term for term in terms
+    )
     sizes, degree, closed = map(op.get_attr, ("kernel_size", "degree", "closed"))
     return Problem(
         *(nodes, edges, pseudo, kernel),
@@ -46,6 +49,7 @@ def _problem_of(op: tf.Operation, upstream: tf.Tensor) -> Problem:
         tf.compat.as_str(op.get_attr("aggregation")),
         *(nodes, root_kernel, bias),
         tf.compat.as_str(op.get_attr("activation")),
+        pointwise,
     )
 
 
@@ -59,7 +63,7 @@ def _is_missing(tensor: tf.Tensor) -> bool:
 
 @tf.RegisterGradient("KerasGdlSplineConv")
 def _first_derivatives(
-    op: tf.Operation, upstream: tf.Tensor, _: None
+    op: tf.Operation, upstream: tf.Tensor, *_: None
 ) -> list[tf.Tensor | None]:
     problem = _problem_of(op, upstream := tf.convert_to_tensor(upstream))
     unwatched = unwatched_inputs(op)
@@ -71,7 +75,7 @@ def _first_derivatives(
     reverse = plan.PlanInputs(op.inputs[_PLAN], op.inputs[-1])
     if not _is_missing(reverse.plan):
         reverse = plan.shared_plan(problem, True, _is_for_gpu(op))
-    output, winners = op.outputs
+    output, winners, aggregated = op.outputs
     if problem.activation == "linear":
         output = tf.zeros([0], output.dtype)  # So that it can be freed.
 
@@ -84,7 +88,7 @@ def _first_derivatives(
             continue
         results = library.load().keras_gdl_spline_conv_grad(
             *op.inputs[:_PLAN],
-            *(reverse.plan, upstream, winners, output, reverse.plan_label),
+            *(reverse.plan, upstream, winners, output, aggregated, reverse.plan_label),
             activation=problem.activation,
             product=op.get_attr("product"),
             **problem.attributes(),

@@ -17,11 +17,15 @@ def choose_form(problem: Problem) -> str:
     The other costs are as measured in onnxruntime. The graph is unknown at export, so
     the degree is that of a triangle mesh.
     """
+    degree, per_value, per_sorted_edge = 6, 50, 30_000
+    if problem.is_depthwise:
+        points, channels = problem.kernel.shape
+        is_small = points * (channels + per_value) < per_sorted_edge
+        return "dense" if is_small and problem.aggregation != "max" else "blocks"
     points, channels, filters = problem.kernel.shape
     if points * filters <= channels:
         # All products of the nodes then take less room than the nodes themselves.
         return "transform first"
-    degree, per_value, per_sorted_edge = 6, 50, 30_000
     dense = points * (channels * filters + degree * (2 * channels + per_value))
     per_edge = (
         problem.spline.support * channels * (filters + per_value) + per_sorted_edge
@@ -49,16 +53,17 @@ def convolve(problem: Problem, plan: PlanTables) -> tf.Tensor:
     if problem.aggregation == "mean":
         output /= tf.expand_dims(tf.cast(plan.degrees, output.dtype), 1)
     output = table.spread(output, problem.num_targets)
-    filters = problem.kernel.shape[2]
+    filters = problem.kernel.shape[-1]
     output = portable.split_signals(output, size_of(problem.nodes), filters)
     return problem.finish(output)
 
 
 def _dense(problem: Problem, nodes: tf.Tensor, plan: PlanTables) -> tf.Tensor:
     """For each row of a target's edges: its `[K, width]` basis times its sources, and
-    that times the kernel."""
-    signals, (points, channels, filters) = size_of(problem.nodes), problem.kernel.shape
-    matrix = tf.reshape(problem.kernel, [points * channels, filters])
+    that times the kernel. A depthwise kernel comes before the sources."""
+    signals, (points, channels) = size_of(problem.nodes), problem.kernel.shape[:2]
+    filters = problem.kernel.shape[-1]
+    matrix = tf.reshape(problem.kernel, [-1, filters])
     sources, sizes = plan.table_sources, problem.spline.kernel_size
     width = tf.cast(size_of(sources, 1), tf.int64)
 
@@ -66,7 +71,14 @@ def _dense(problem: Problem, nodes: tf.Tensor, plan: PlanTables) -> tf.Tensor:
         inputs, count = tf.gather(nodes, tf.gather(sources, rows)), size_of(rows)
         factors = tf.gather(plan.table_factors, rows, axis=1)
         factors = tf.split(tf.reshape(factors, [sum(sizes), -1]), sizes)
-        values = tf.reshape(basis.tensor_product(factors), [points, count, width])
+        values = basis.tensor_product(factors)
+        if problem.is_depthwise:
+            values = tf.matmul(values, matrix, transpose_a=True)
+            values = tf.reshape(values, [count, width, 1, channels])
+            inputs = tf.reshape(inputs, [count, width, signals, channels])
+            sums = tf.reduce_sum(values * inputs, 1)
+            return tf.reshape(sums, [count, signals * channels])
+        values = tf.reshape(values, [points, count, width])
         sums = tf.transpose(values, [1, 0, 2]) @ inputs
         if problem.nodes.shape[0] != 1:
             sums = tf.reshape(sums, [count, points, signals, channels])
@@ -74,28 +86,35 @@ def _dense(problem: Problem, nodes: tf.Tensor, plan: PlanTables) -> tf.Tensor:
         products = tf.reshape(sums, [count * signals, points * channels]) @ matrix
         return tf.reshape(products, [count, signals * filters])
 
-    size = tf.maximum(width * points, tf.maximum(width, points) * signals * channels)
+    rows = width if problem.is_depthwise else tf.maximum(width, points)
+    size = tf.maximum(width * points, rows * signals * channels)
     return in_chunks(multiply, size_of(sources), size, nodes.dtype)
 
 
 def _messages(problem: Problem, nodes: tf.Tensor, plan: PlanTables) -> tf.Tensor:
     """Each block's weighted sources take one product with its control points."""
-    signals, (_, channels, filters) = size_of(problem.nodes), problem.kernel.shape
-    support = problem.spline.support
+    signals, support = size_of(problem.nodes), problem.spline.support
+    channels, filters = problem.kernel.shape[1], problem.kernel.shape[-1]
 
     def multiply(rows: tf.Tensor) -> tf.Tensor:
         inputs = tf.gather(nodes, tf.gather(plan.block_sources, rows))
         count = size_of(rows)
-        weights = tf.reshape(tf.gather(plan.block_weights, rows), [-1, 1, support, 1])
+        weights = tf.gather(plan.block_weights, rows)
+        matrices = tf.gather(problem.kernel, tf.gather(plan.block_points, rows))
         inputs = tf.reshape(inputs, [count * BLOCK, signals, 1, channels])
+        if problem.is_depthwise:
+            factors = tf.reshape(weights @ matrices, [-1, 1, 1, channels])
+            return tf.reshape(factors * inputs, [count, BLOCK * signals * channels])
+        weights = tf.reshape(weights, [-1, 1, support, 1])
         terms = tf.reshape(
             weights * inputs, [count, BLOCK * signals, support * channels]
         )
-        matrices = tf.gather(problem.kernel, tf.gather(plan.block_points, rows))
         messages = terms @ tf.reshape(matrices, [-1, support * channels, filters])
         return tf.reshape(messages, [count, BLOCK * signals * filters])
 
     size = support * channels * tf.maximum(BLOCK * signals, filters)
+    if problem.is_depthwise:
+        size = channels * tf.maximum(BLOCK * signals, support) + BLOCK * support
     messages = in_chunks(multiply, size_of(plan.block_sources), size, nodes.dtype)
     return tf.reshape(messages, [size_of(messages) * BLOCK, signals * filters])
 

@@ -11,6 +11,7 @@ from keras_gdl.ops.onnx.rows import Groups, with_padding
 from keras_gdl.ops.onnx.segments import without_padding
 from keras_gdl.ops.spline import basis
 from keras_gdl.ops.spline.layout import Spline
+from keras_gdl.ops.spline.problem import Widths
 from keras_gdl.ops.tensors import Size, check_rows, size_of
 
 BLOCK = 128
@@ -43,9 +44,10 @@ def make(
     spline: Spline,
     aggregation: str,
     forms: Collection[str],
+    widths: Widths,
 ) -> PlanTables:
-    """For layers in these `forms`. Only the kernel needs the `counts` of sources and
-    targets: here each layer checks `extremes` against its own."""
+    """For layers in these `forms`. Only the kernel needs the `widths`, and the `counts`
+    of sources and targets: here each layer checks `extremes` against its own."""
     none, no_floats = tf.zeros([0], tf.int64), tf.zeros([0], pseudo.dtype)
     plan = PlanTables._make([none] * 8 + [no_floats] * 2)
     if not {"dense", "blocks"} & set(forms):

@@ -5,8 +5,8 @@ of nodes, plans for itself.
 """
 
 from collections import Counter
-from collections.abc import Hashable
-from typing import NamedTuple
+from collections.abc import Hashable, Iterable
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -55,28 +55,51 @@ def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> PlanInputs:
     key = (edges, pseudo, problem.spline, problem.aggregation, for_gpu)
     is_constant = edges[0].type == "Const"
     users[key] += not backward
-    # On a GPU, and under max aggregation, both passes work from the sources.
-    backward = backward and not for_gpu and problem.aggregation != "max"
+    # On a GPU both passes work from the sources, as a full layer's maxima do.
+    sends = problem.aggregation == "max" and not problem.is_depthwise
+    backward = backward and not for_gpu and not sends
     # A lone pass expands each tile as it goes, which is as fast and saves the memory.
     if backward and users[key] == 1 and not is_constant:
         return PlanInputs(_missing(), _missing())
-    if (key, backward) not in plans:
+    by_widths = plans.setdefault((key, backward), {})
+    widths = None if for_gpu else problem.widths
+    if widths not in by_widths:
         # The op compares the inputs with the last ones, but can't read a GPU's.
         remember = is_constant and (not for_gpu or pseudo[0].type == "Const")
-        plans[key, backward] = _make(problem, backward, for_gpu, remember)
-    return plans[key, backward]
+        attributes = {**problem.attributes(), "remember": remember}
+        by_widths[widths] = (
+            _for_gpu(problem, attributes)
+            if for_gpu
+            else _for_cpu(problem, attributes, backward, by_widths.values())
+        )
+    return by_widths[widths]
 
 
-def _make(
-    problem: Problem, backward: bool, for_gpu: bool, remember: bool
+def _for_gpu(problem: Problem, attributes: dict[str, Any]) -> PlanInputs:
+    counts = count_on_host(problem.nodes), problem.num_targets
+    make = library.load().keras_gdl_spline_gpu_plan
+    return PlanInputs(*make(problem.edges, problem.pseudo, *counts, **attributes))
+
+
+def _for_cpu(
+    problem: Problem,
+    attributes: dict[str, Any],
+    backward: bool,
+    earlier: Iterable[PlanInputs],
 ) -> PlanInputs:
-    ops = library.load()
-    sources = count_on_host(problem.nodes) if for_gpu else size_of(problem.nodes, 1)
-    inputs = (problem.edges, problem.pseudo, sources, problem.num_targets)
-    attributes = {**problem.attributes(), "remember": remember}
-    if for_gpu:
-        return PlanInputs(*ops.keras_gdl_spline_gpu_plan(*inputs, **attributes))
-    plan = ops.keras_gdl_spline_plan(*inputs, **attributes, backward=backward)
+    """The op knows which widths take the same route, and passes their plan on."""
+    plan = library.load().keras_gdl_spline_plan(
+        *(
+            problem.edges,
+            problem.pseudo,
+            size_of(problem.nodes, 1),
+            problem.num_targets,
+        ),
+        [other.plan for other in earlier],
+        backward=backward,
+        **problem.widths._asdict(),
+        **attributes,
+    )
     return PlanInputs(plan, _missing())
 
 

@@ -20,7 +20,14 @@ def aggregate(problem: Problem) -> tf.Tensor:
     sources, targets = tf.split(edges, 2, axis=1)
     owners = tf.reshape(targets, [-1])
     signals, num_nodes, size = size_of(nodes), size_of(nodes, 1), spline.control_points
-    channels, filters = kernel.shape[1:]
+    channels, filters = kernel.shape[1], kernel.shape[-1]
+
+    if problem.is_depthwise:
+        factors = tf.expand_dims(weights, 1) @ segments.gather(kernel, points)
+        inputs = segments.gather(join_signals(nodes), tf.reshape(sources, [-1]))
+        messages = scale_channels(inputs, factors, signals)
+        output = segments.aggregate(messages, owners, count, aggregation)
+        return split_signals(output, signals, channels)
 
     if aggregation == "max" or channels >= filters:
         matrix = tf.reshape(tf.transpose(kernel, [1, 0, 2]), [channels, size * filters])
@@ -39,6 +46,13 @@ def aggregate(problem: Problem) -> tf.Tensor:
         degrees = segments.segment_sizes(owners, count, output.dtype)
         output /= tf.expand_dims(tf.maximum(degrees, 1), 1)
     return output
+
+
+def scale_channels(x: tf.Tensor, factors: tf.Tensor, signals: Size) -> tf.Tensor:
+    """`[N, B * C]` times `[N, 1, C]`."""
+    rows, channels = size_of(x), factors.shape[-1]
+    products = tf.reshape(x, [rows, signals, channels]) * factors
+    return tf.reshape(products, [rows, signals * channels])
 
 
 def join_signals(x: tf.Tensor) -> tf.Tensor:

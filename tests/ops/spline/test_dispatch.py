@@ -140,7 +140,7 @@ def test_counts_stay_on_the_host(trusted_gpu):
     }
     counts = [
         *ops["KerasGdlSplineGpuPlan"].inputs[2:],
-        ops["KerasGdlSplineConv"].inputs[7],
+        ops["KerasGdlSplineConv"].inputs[8],
     ]
     assert {count.device for count in counts} == {DEVICE}
     assert {count.op.inputs[0].device for count in counts} == {"/device:GPU:0"}

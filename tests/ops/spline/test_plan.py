@@ -72,6 +72,22 @@ def test_a_step_plans_once_for_each_spline_and_direction(options, plans):
     assert count_plans(layers, forward) == plans
 
 
+def test_layers_of_other_widths_share_a_plan_where_they_take_the_same_route():
+    kinds = gdl.layers
+    layers = [kinds.SplineConv(filters, 3) for filters in (5, 80, 90, 4)]
+    layers += [kinds.SeparableSplineConv(70, 3), kinds.DepthwiseSplineConv(3)]
+
+    @tf.function
+    def plans(x, edges, pseudo):
+        for layer in layers:
+            x = layer(x, edges, pseudo)
+        ops = x.graph.get_operations()
+        return [op.inputs[7] for op in ops if op.type == "KerasGdlSplineConv"]
+
+    made = [np.from_dlpack(plan).ctypes.data for plan in plans(X, EDGES, PSEUDO)]
+    assert [made.index(address) for address in made] == [0, 1, 1, 1, 0, 0]
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -157,7 +173,8 @@ def test_a_remembered_plan_is_the_same_memory(remember):
     @tf.function
     def plan(edges, pseudo):
         return library.load().keras_gdl_spline_plan(
-            *(edges, pseudo, NODES, NODES, [3, 3], 1, [False] * 2, "sum", False),
+            *(edges, pseudo, NODES, NODES, [], 3, 3, False),
+            *([3, 3], 1, [False] * 2, "sum", False),
             remember=remember,
         )
 

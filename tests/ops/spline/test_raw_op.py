@@ -13,6 +13,7 @@ SHARED = {
     "kernel": np.ones((3, 1, 1), "float32"),
     "root_kernel": np.ones((1, 1), "float32"),
     "bias": np.ones(1, "float32"),
+    "pointwise_kernel": np.zeros(0, "float32"),
     "plan": np.zeros(0, "uint8"),
     "plan_label": np.zeros(0, "uint8"),
     "activation": "relu",
@@ -27,9 +28,12 @@ BACKWARD = {
     "upstream": np.ones((1, 2, 1), "float32"),
     "winners": np.zeros((1, 2, 1), "int32"),
     "output": np.ones((1, 2, 1), "float32"),
+    "aggregated": np.ones((1, 2, 1), "float32"),
     **dict.fromkeys(["for_nodes", "for_pseudo", "for_kernel"], True),
-    **dict.fromkeys(["for_root_kernel", "for_bias"], True),
+    **dict.fromkeys(["for_root_kernel", "for_bias", "for_pointwise_kernel"], True),
 }
+DEPTHWISE = {"kernel": np.ones((3, 1), "float32")}
+SEPARABLE = {**DEPTHWISE, "pointwise_kernel": np.ones((1, 1), "float32")}
 FAULTS = [
     ({"nodes": np.ones((2, 1), "float32")}, "`nodes`"),
     ({"edges": np.array([0, 1])}, "`edges`"),
@@ -42,6 +46,13 @@ FAULTS = [
     ({"root_kernel": np.ones((2, 1), "float32")}, "`root_kernel`"),
     ({"nodes": np.ones((1, 3, 1), "float32")}, "`roots`"),
     ({"bias": np.ones(2, "float32")}, "`bias`"),
+    (DEPTHWISE, "`root_kernel`"),
+    ({"kernel": np.ones((3, 2), "float32")}, "`kernel`"),
+    ({"pointwise_kernel": np.ones((1, 1), "float32")}, "`kernel`"),
+    (
+        {**SEPARABLE, "pointwise_kernel": np.ones((2, 1), "float32")},
+        "`pointwise_kernel`",
+    ),
     ({"kernel_size": [1]}, "above `degree`"),
     ({"kernel_size": [0], "closed": [True]}, "positive"),
     ({"kernel_size": [3] * 6, "closed": [True] * 6}, "1 to 5 axes"),
@@ -74,6 +85,7 @@ def test_the_forward_op_checks_its_inputs(change, message):
         ({"upstream": np.ones((2,), "float32")}, "`upstream`"),
         ({"winners": np.zeros((0,), "int32")}, "`winners`"),
         ({"output": np.zeros((0,), "float32")}, "`output`"),
+        ({**SEPARABLE, "aggregated": np.zeros((0,), "float32")}, "`aggregated`"),
     ],
 )
 def test_the_backward_op_checks_its_inputs(change, message):
@@ -93,6 +105,7 @@ def test_bytes_that_are_no_plan_for_this_problem_are_ignored():
     names = ("edges", "pseudo", "kernel_size", "degree", "closed", "aggregation")
     shared = {name: SHARED[name] for name in names}
     options = {"num_targets": 2, "backward": False, "remember": False}
+    options |= {"earlier": [], "channels": 1, "filters": 1, "depthwise": False}
     right = ops.keras_gdl_spline_plan(**shared, num_sources=2, **options)
     other = {**shared, "edges": np.array([[4000, 1]]), "num_sources": 4001}
     for plan in [
@@ -101,5 +114,5 @@ def test_bytes_that_are_no_plan_for_this_problem_are_ignored():
         ops.keras_gdl_spline_plan(**other, **options),
         np.random.default_rng(0).integers(256, size=right.shape, dtype="uint8"),
     ]:
-        output, _ = ops.keras_gdl_spline_conv(**{**FORWARD, "plan": plan})
+        output, *_ = ops.keras_gdl_spline_conv(**{**FORWARD, "plan": plan})
         assert output.numpy().ravel().tolist() == [2, 3]
