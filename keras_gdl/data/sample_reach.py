@@ -1,9 +1,12 @@
 """How many hops around its queries a model needs, to give the whole graph's results.
 
 Our layers say how far they look. A layer of the user's own doesn't, so the model then
-runs on a small graph, whole and in samples, until the two agree.
+runs on two small graphs, whole and in samples, until the two agree. One is made up,
+with long paths that run one way. The other is cut from the real graph, as a layer may
+ignore edges that are unlike the real ones.
 """
 
+import bisect
 import functools
 import weakref
 from collections.abc import Callable
@@ -13,62 +16,123 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_gdl.data.examples import spread
+from keras_gdl.graph.graph import Graph
 from keras_gdl.graph.sampling import Sample, Sampler
 from keras_gdl.internals.layers import layers_of
 from keras_gdl.ops import reach
 
-# The test graph has levels of a few nodes. Each sends edges to the level before it, and
-# the queries lie in the second. A model may look through all but the last two.
-_LEVELS, _WIDTH = 20, 8
+# How many hops a model may look beyond those that its layers and `fanouts` tell of.
+_FURTHER = 32
+# The nodes in a level of the made-up graph.
+_WIDTH = 8
+# In each hop through the real graph, so many nodes keep up to so many edges.
+_REAL_NODES, _REAL_EDGES = 64, 16
 _TRACED: weakref.WeakKeyDictionary[Any, reach.Reach] = weakref.WeakKeyDictionary()
 
 
 def reach_of(
     model: keras.Model,
     inputs_of: Callable[[Sample], Any],
-    num_nodes: int,
-    num_edges: int,
+    graph: Graph,
+    sampler: Sampler,
+    queries: np.ndarray,
+    stated_hops: int,
 ) -> reach.Reach:
-    """`inputs_of` makes a batch from rows of a graph with so many nodes and edges."""
-    whole = _test_graph(num_nodes, num_edges)
-    run = functools.partial(_results, model, inputs_of)
+    """`inputs_of` makes a batch from rows of `graph`, whose edges `sampler` has."""
+    small = _made_up(graph, 1)
     try:
-        expected = run(whole)
+        model(inputs_of(small))
     except (KeyError, TypeError, ValueError):
         # A wrapper changes the batches, so only the layers can tell.
         return _of_all_layers(model)
     if model not in _TRACED:
-        _TRACED[model] = _traced(model, inputs_of(whole))
+        _TRACED[model] = _traced(model, inputs_of(small))
     declared = _TRACED[model]
-    # A model that draws random numbers even here can't be compared.
-    if (
-        declared.whole
-        or declared.hops > _LEVELS - 3
-        or not _agree(run(whole), expected)
-    ):
+    if declared.whole:
         return declared
+    hops, most = declared.hops, max(declared.hops, stated_hops) + _FURTHER
+    for whole in _made_up(graph, most), _cut_out(graph, sampler, queries, most):
+        hops = _fewest_hops(model, inputs_of, whole, range(hops, most + 1))
+        if hops > most:
+            return declared._replace(
+                whole="The model looks beyond its queries' incoming edges, as a mean "
+                "over all nodes or a message against an edge does. If it only takes "
+                f"more than {most} hops, give `fanouts` an entry for each."
+            )
+    return declared._replace(hops=hops)
+
+
+def _fewest_hops(
+    model: keras.Model, inputs_of: Any, whole: Sample, choices: range
+) -> int:
+    """The first of `choices` that gives the results of `whole`, or else their end."""
+    run = functools.partial(_results, model, inputs_of)
+    expected = run(whole)
     sampler, rng = Sampler(whole.edges, len(whole.nodes)), np.random.default_rng(0)
-    for hops in range(declared.hops, _LEVELS - 2):
-        part = sampler.sample(whole.queries, [None] * hops, rng)
-        if _agree(run(whole.part(part)), expected):
-            return declared._replace(hops=hops)
-    return declared._replace(
-        whole="The model looks beyond its queries' incoming edges, as a mean over all "
-        "nodes or a message against an edge does."
-    )
+
+    def within(hops: int) -> Sample:
+        return sampler.sample(whole.queries, [None] * hops, rng)
+
+    def suffice(hops: int) -> bool:
+        return _agree(run(whole.part(within(hops))), expected)
+
+    def keep_out_nan(hops: int) -> bool:
+        """NaN comes through a hop however weak it is, before training too."""
+        inputs, near = inputs_of(whole), within(hops).nodes
+        if inputs["nodes"].dtype.kind != "f":
+            return True
+        spoiled = np.full_like(inputs["nodes"], np.nan)
+        spoiled[near] = inputs["nodes"][near]
+        inputs["nodes"] = spoiled
+        try:
+            return _agree(_results(model, lambda _: inputs, whole), expected)
+        except tf.errors.InvalidArgumentError:
+            return True
+
+    def first(holds: Callable[[int], bool], start: int) -> int:
+        if holds(start):
+            return start
+        return bisect.bisect(range(choices.stop), False, start + 1, key=holds)
+
+    hops = first(suffice, choices.start)
+    # A model that draws random numbers even here can't be compared.
+    if hops > choices.start and not _agree(run(whole), expected):
+        return choices.start
+    # A product with a dense adjacency matrix spreads NaN to all nodes.
+    further = first(keep_out_nan, hops) if hops in choices else hops
+    return further if further in choices else hops
 
 
-def _test_graph(num_nodes: int, num_edges: int) -> Sample:
-    """Its nodes and edges carry the data of the real graph's."""
-    rng, count = np.random.default_rng(0), _LEVELS * _WIDTH
-    targets = np.arange(count - _WIDTH if num_edges else 0).repeat(3)
+def _made_up(graph: Graph, hops: int) -> Sample:
+    """Levels of a few nodes, which carry the real graph's data. Each sends edges to the
+    level before it. The queries lie in the second, and `hops` don't reach the last."""
+    rng, count = np.random.default_rng(0), (hops + 3) * _WIDTH
+    targets = np.arange(count - _WIDTH if len(graph.edges) else 0).repeat(3)
     sources = (targets // _WIDTH + 1) * _WIDTH + rng.integers(_WIDTH, size=len(targets))
     return Sample(
-        rng.integers(num_nodes, size=count),
-        rng.integers(max(num_edges, 1), size=len(targets)),
+        rng.integers(graph.num_nodes, size=count),
+        rng.integers(max(len(graph.edges), 1), size=len(targets)),
         np.stack([sources, targets], axis=1),
         np.arange(_WIDTH, 2 * _WIDTH - 1),
     )
+
+
+def _cut_out(graph: Graph, sampler: Sampler, queries: np.ndarray, hops: int) -> Sample:
+    """Paths of the real graph into some of `queries`, of a size that follows `hops`."""
+    rng, links = np.random.default_rng(0), []
+    queries = queries[spread(len(queries), _REAL_NODES // 2)]
+    frontier = reached = np.unique(queries)
+    for _ in range(hops + 1):
+        hop = sampler.sample(frontier, [_REAL_EDGES], rng)
+        links.append(hop.links)
+        frontier = rng.permutation(np.setdiff1d(hop.nodes, reached))[:_REAL_NODES]
+        reached = np.append(reached, frontier)
+        if not len(frontier):
+            break
+    ends = graph.edges[rows := np.concatenate(links)]
+    nodes = np.union1d(ends, queries)
+    return Sample(nodes, rows, nodes.searchsorted(ends), nodes.searchsorted(queries))
 
 
 def _results(model: keras.Model, inputs_of: Any, sample: Sample) -> list[Any]:

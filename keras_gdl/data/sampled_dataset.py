@@ -25,8 +25,9 @@ class SampledDataset(Batches):
     of those nodes. End the model with `keras.ops.take(x, inputs["queries"], axis=0)`.
 
     `fit` draws some of the edges. `evaluate` and `predict` keep them all, for as many
-    hops as the model looks, and so give the whole graph's results. All three refuse a
-    model that looks at the whole graph, as `Cartesian` does without a fixed `scale`.
+    hops as `fanouts` has or the model looks, and so give the whole graph's results. All
+    three refuse a model that looks at the whole graph, as `Cartesian` does without a
+    fixed `scale`.
 
     Args:
         graph: A `Graph`, which may be one that `load_graphs` maps.
@@ -110,15 +111,15 @@ class SampledDataset(Batches):
 
     def _plan_for(self, model: keras.Model, method: str) -> list[int | None]:
         """The fan-outs."""
-        sizes = self._graph.num_nodes, len(self._graph.edges)
-        needed = reach_of(model, self._inputs_of, *sizes)
+        real = self._graph, self._sampler, self._some_queries()
+        needed = reach_of(model, self._inputs_of, *real, len(self._fanouts))
         if needed.whole:
             raise ValueError(
                 f"`{method}` can't use a SampledDataset. {needed.whole} Only a "
                 "GraphDataset shows a model all of a graph."
             )
         if method != "fit":
-            return [None] * needed.hops
+            return [None] * max(needed.hops, len(self._fanouts))
         further = max(needed.hops - len(self._fanouts), 0)
         fanouts = self._fanouts + (self._fanouts[-1:] or [None]) * further
         limits = [fanout for fanout in fanouts[: needed.hops] if fanout is not None]
@@ -126,9 +127,12 @@ class SampledDataset(Batches):
             raise ValueError(needed.total)
         return fanouts
 
-    def _some_arrays(self) -> Any:
+    def _some_queries(self) -> np.ndarray:
         numbers = np.array(spread(self._count, 1000))
-        nodes = numbers if self._nodes is None else self._nodes[numbers]
+        return numbers if self._nodes is None else self._nodes[numbers]
+
+    def _some_arrays(self) -> Any:
+        nodes = self._some_queries()
         sample = self._sampler.sample(nodes, [], np.random.default_rng(0))
         part = self._graph._part(sample.nodes, sample.links, sample.edges)
         labels = [rows[nodes] for rows in self._labels.values()]

@@ -149,7 +149,42 @@ def test_predict_and_evaluate_look_as_far_as_the_model(body, hops):
     assert_allclose(model.predict(dataset, verbose=0), expected, atol=1e-5)
     loss = model.evaluate(dataset, verbose=0)
     assert loss == pytest.approx(np.mean(np.square(expected - 1)), rel=1e-4)
-    assert dataset._plan_for(model, "predict") == [None] * hops
+    assert dataset._plan_for(model, "predict") == [None] * max(hops, 2)
+
+
+class Propagation(keras.layers.Layer):
+    """APPNP, over the edges up to a length."""
+
+    def __init__(self, steps, share, cutoff):
+        super().__init__()
+        self.steps, self.share, self.cutoff = steps, share, cutoff
+
+    def call(self, start, positions, edges):
+        ends = tf.gather(positions, edges)
+        edges = edges[tf.norm(ends[:, 0] - ends[:, 1], axis=1) < self.cutoff]
+        x, count = start, tf.shape(start)[0]
+        for _ in range(self.steps):
+            messages = tf.gather(x, edges[:, 0])
+            mean = tf.math.unsorted_segment_mean(messages, edges[:, 1], count)
+            x = (1 - self.share) * start + self.share * mean
+        return x
+
+
+@pytest.mark.parametrize(
+    ("steps", "share", "cutoff", "fanouts"),
+    [(4, 0.9, 1.5, [2]), (9, 0.01, 1e9, [2]), (20, 0.9, 1e9, [None] * 20)],
+    ids=["cutoff", "weak", "deep"],
+)
+def test_a_layer_of_ones_own_gets_all_its_hops(steps, share, cutoff, fanouts):
+    line = np.arange(2000.0)
+    graph = Graph.from_points(line[:, None], k=2, nodes=np.sin(line))
+    dataset = SampledDataset(graph, nodes=[500, 900], fanouts=fanouts)
+    inputs, layer = dataset.inputs(), Propagation(steps, share, cutoff)
+    x = layer(inputs["nodes"], inputs["positions"], inputs["edges"])
+    model = keras.Model(inputs, keras.ops.take(x, inputs["queries"], axis=0))
+    whole = {**gdl.GraphDataset(graph)[0][0], "queries": np.array([500, 900])}
+    assert_allclose(model.predict(dataset, verbose=0), model(whole), atol=1e-6)
+    assert len(dataset._plan_for(model, "fit")) == steps
 
 
 def test_fit_draws_for_every_layer_and_refuses_a_sum_over_a_sample():
