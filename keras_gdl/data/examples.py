@@ -25,8 +25,8 @@ class Drawn(NamedTuple):
 
     before: Members
     after: Members
-    # For each member and level that was marked, what has become of the rows' numbers.
-    marks: Mapping[str | None, Mapping[str, np.ndarray]]
+    # The transform once more, with the same draws, for other graphs. None without one.
+    again: Callable[[Members], Members] | None
 
 
 class Examples:
@@ -47,8 +47,8 @@ class Examples:
         self.transform = transform
         self.keys = list(_members(self._graphs[0], 0))
         self._key_set = set(self.keys)
-        # For each member, the levels whose labels are given beside the graphs.
-        self.marked: dict[str | None, set[str]] = {key: set() for key in self.keys}
+        # The members whose nodes or edges have labels that are given beside the graphs.
+        self.marked: set[str | None] = set()
 
     def __len__(self) -> int:
         return len(self._graphs)
@@ -63,19 +63,22 @@ class Examples:
         return members
 
     def transformed(self, members: Members, *seed: int) -> Drawn:
-        if self.transform is None:
-            return Drawn(members, members, {})
-        rng, after, marks = np.random.default_rng([1, *seed]), {}, {}
-        for key in self.keys:
-            graph = self.transform(
-                row_order.marked(members[key], self.marked[key]), rng
-            )
-            if not isinstance(graph, Graph):
-                raise TypeError(
-                    f"`transform` must return a Graph, not {type(graph).__name__}."
-                )
-            after[key], marks[key] = row_order.unmarked(graph)
-        return Drawn(members, after, marks)
+        if (transform := self.transform) is None:
+            return Drawn(members, members, None)
+
+        def apply(members: Members) -> Members:
+            rng, after = np.random.default_rng([1, *seed]), {}
+            for key in self.keys:
+                graph = members[key]
+                graph = row_order.marked(graph) if key in self.marked else graph
+                after[key] = graph = transform(graph, rng)
+                if not isinstance(graph, Graph):
+                    raise TypeError(
+                        f"`transform` must return a Graph, not {type(graph).__name__}."
+                    )
+            return after
+
+        return Drawn(members, apply(members), apply)
 
     def joined_as_stored(
         self, numbers: Sequence[int], floats: str, layout: Layout

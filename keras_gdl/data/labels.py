@@ -13,6 +13,7 @@ from keras_gdl.data.row_order import count_rows, earlier_rows
 from keras_gdl.graph import arrays, columns, precision
 from keras_gdl.graph.batch import Layout
 from keras_gdl.graph.columns import Column
+from keras_gdl.graph.graph import Graph
 
 LEVELS = ("graph", "node", "edge")
 
@@ -84,7 +85,7 @@ class Labels:
         self.level, self.member = str(level), members[0]
         is_beside = any(not isinstance(x, Place | None) for x in (labels, weights))
         if is_beside and self.level != "graph":
-            examples.marked[self.member].add(self.level)
+            examples.marked.add(self.member)
 
     def given(self, numbers: Sequence[int]) -> list[Any]:
         """These examples' labels and weights, or the keys that they are under."""
@@ -151,11 +152,14 @@ class Labels:
         drawn, level = taken.example(number), self.level
         before, after = drawn.before[self.member], drawn.after[self.member]
         # They may be meant for the nodes or edges that `transform` makes.
-        if not drawn.marks or len(rows) != count_rows(before, level):
+        if (again := drawn.again) is None or len(rows) != count_rows(before, level):
             _check_rows(name, rows, count_rows(after, level), level, number)
             return rows
-        marks = drawn.marks[self.member]
-        if (earlier := earlier_rows(before, after, level, marks)) is None:
+
+        def transform(graph: Graph) -> Graph:
+            return again({**drawn.before, self.member: graph})[self.member]
+
+        if (earlier := earlier_rows(before, after, level, transform)) is None:
             raise ValueError(
                 f"`transform` crops or reorders the {level}s of graph {number} in a "
                 f"way that `{name}` can't follow. Use `graph.subgraph`, or put them "

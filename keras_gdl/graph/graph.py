@@ -298,7 +298,14 @@ class Graph:
         resizes = any(fields.get(name) is not None for name in ("nodes", "positions"))
         if resizes or fields.get("node_data"):
             arguments["num_nodes"] = None
-        return type(self)(**{**arguments, **fields})
+        graph = type(self)(**{**arguments, **fields})
+        if self._origins and graph.num_nodes == self.num_nodes:
+            keeps_edges = np.array_equal(graph.edges, self.edges)
+            levels = ("node", "edge") if keeps_edges else ("node",)
+            vars(graph)["_origins"] = {
+                level: rows for level, rows in self._origins.items() if level in levels
+            }
+        return graph
 
     def subgraph(self, nodes: Any) -> Self:
         """These nodes, renumbered from 0, with the edges and faces among them.
@@ -376,7 +383,16 @@ class Graph:
             fields[name] = take(fields[name], links)
         faces = None if faces is None else arrays.sealed(faces)
         fields.update(edges=arrays.sealed(edges), faces=faces, num_nodes=len(nodes))
-        return self._unchecked(fields)
+        graph, rows = self._unchecked(fields), {"node": nodes, "edge": links}
+        if self._origins:
+            vars(graph)["_origins"] = {k: a[rows[k]] for k, a in self._origins.items()}
+        return graph
+
+    @property
+    def _origins(self) -> Mapping[str, np.ndarray]:
+        """For a graph inside a `transform`, the row that each node and edge had before
+        it. `subgraph` and `replace` pass that on."""
+        return vars(self).get("_origins", {})
 
     def _arguments(self) -> dict[str, Any]:
         arguments = {f.name: getattr(self, f.name) for f in dataclasses.fields(self)}

@@ -222,6 +222,60 @@ def test_a_transform_that_moves_no_row_keeps_the_labels():
         )
 
 
+LINE = np.linspace([0, 0, 0], [10, 0, 0], 200)
+SHEET = Graph.from_grid((12, 12, 1)).positions - [5.5, 5.5, 0]
+
+
+def jittered(points, rng):
+    return points + rng.normal(0, 0.1, points.shape)
+
+
+def labels_after(change, points, edges=()):
+    graph, labels = Graph(edges, positions=points), range(len(points))
+    return GraphDataset(graph, labels, transform=change, seed=0)[0][1].tolist()
+
+
+@pytest.mark.parametrize("points", [LINE, SHEET], ids=["line", "sheet"])
+@pytest.mark.parametrize("way", ["replace", "rebuild", "crop", "linked"])
+def test_labels_are_refused_after_jitter_and_a_sort(points, way):
+    def change(graph, rng):
+        graph = graph.subgraph(np.arange(9, 99)) if way == "crop" else graph
+        moved = jittered(graph.positions, rng)
+        moved = moved[moved[:, 0].argsort()]
+        if way == "rebuild":
+            return Graph.from_points(moved, k=8)
+        return graph.replace(positions=moved)
+
+    with pytest.raises(ValueError, match="reorders the nodes"):
+        labels_after(change, points, [[0, 1]] * (way == "linked"))
+
+
+@pytest.mark.parametrize("points", [LINE, SHEET, SHEET[[0, 11, 77, 143]]])
+def test_flat_and_symmetric_clouds_keep_their_labels(points):
+    def turn(graph, rng):
+        around_z = [[0, 1, 0], [-1, 0, 0], [0, 0, 1]]
+        return graph.replace(positions=jittered(graph.positions @ around_z, rng))
+
+    def mirror(graph, rng):
+        return Graph.from_points(graph.positions * [-1, 1, 1], k=3)
+
+    for change in (turn, mirror):
+        assert labels_after(change, points) == [*range(len(points))]
+
+
+def test_a_reversal_is_not_taken_for_a_mirror():
+    with pytest.raises(ValueError, match="reorders the nodes"):
+        labels_after(lambda g, _: Graph.from_points(g.positions[::-1], radius=1), SHEET)
+
+
+def test_a_transform_sees_only_the_graphs_own_data():
+    def change(graph, rng):
+        assert not graph.node_data and not graph.edge_data
+        return graph.subgraph([2, 0]).replace(node_data={"new": [1, 2]})
+
+    assert labels_after(change, LINE) == [2, 0]
+
+
 @pytest.mark.parametrize("sizes", [[10], [10, 10], [10, 12]])
 def test_labels_for_faces_are_named(sizes):
     meshes = [random_mesh(np.random.default_rng(0), size) for size in sizes]
