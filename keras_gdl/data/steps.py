@@ -22,7 +22,7 @@ def prepare(model: keras.Model) -> None:
     tracker = losses.loss_tracker(model)
     if tracker is not None and not isinstance(tracker, LoggedLoss):
         with model.distribute_strategy.scope():
-            tracker = LoggedLoss()
+            tracker = LoggedLoss(lambda: model.losses)
         losses.take_over_losses(model, tracker, tracker.compute)
         changes.append(True)
     if model.distribute_strategy.num_replicas_in_sync > 1:

@@ -5,6 +5,7 @@ import functools
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
@@ -314,6 +315,42 @@ def test_each_outputs_loss_is_the_whole_sets(batch_size, reduction):
     for _ in range(2):
         logs = model.evaluate(dataset, verbose=0, return_dict=True)
         assert logs == pytest.approx(expected, rel=1e-5)
+
+
+def logged(loss, sizes, combine=lambda loss, y: loss(y)):
+    """The nodes of a graph count from 1, and so do their errors."""
+
+    class Passing(keras.Model):
+        def call(self, inputs):
+            return inputs["nodes"]
+
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return combine(functools.partial(super().compute_loss, x, y), y_pred)
+
+    graphs = [Graph([], np.arange(n) + 1, node_data={"y": np.zeros(n)}) for n in sizes]
+    (model := Passing()).compile(loss=loss)
+    return model.evaluate(GraphDataset(graphs, "y", batch_size=2), verbose=0)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", None])
+@pytest.mark.parametrize(
+    ("combine", "factor"),
+    [
+        (lambda loss, y: 3 * loss(y), 3),
+        (lambda loss, y: loss(y) + loss(3 * y) / 2, 2.5),
+        (lambda loss, y: tf.cond(y[0, 0] > 0, lambda: loss(y), lambda: loss(0 * y)), 1),
+    ],
+    ids=["once", "twice", "in a branch"],
+)
+def test_any_use_of_the_compiled_loss_logs_the_whole_sets(combine, factor, reduction):
+    found = logged(keras.losses.MeanAbsoluteError(reduction), range(1, 6), combine)
+    assert found == pytest.approx(factor * 35 / (1 if reduction == "sum" else 15))
+
+
+@pytest.mark.parametrize("sizes", [[0, 0, 2, 3], [2, 3, 0, 0]])
+@pytest.mark.parametrize("loss", ["mae", lambda y, p: keras.ops.mean(abs(y - p))])
+def test_an_empty_batch_leaves_the_logged_loss(loss, sizes):
+    assert logged(loss, sizes) == pytest.approx(1.8)
 
 
 def test_each_output_is_split():
