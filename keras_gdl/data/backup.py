@@ -83,7 +83,9 @@ class Backup(keras.callbacks.Callback):
         found = train, self._wrapped, _ours(given["validation_data"])
         self._datasets = dict(zip(("x", "wrapped", "validation"), found, strict=True))
         data = next((x for x in found[:2] if x is not None), given["x"])
-        self._identity = run_identity.identity_of(self.model, data, given)
+        self._identity = run_identity.identity_of(
+            self.model, data, given, self._callbacks
+        )
         part = "optimizer or learning rate"
         first = _FIRST_OPTIMIZERS.get(self.model.optimizer, self._identity[part])
         self._identity[part] = first

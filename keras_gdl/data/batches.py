@@ -116,6 +116,9 @@ class Batches(keras.utils.PyDataset):
         """Enough of the data, before any random draw, to tell them from others."""
         raise NotImplementedError
 
+    def _some_draws(self) -> Any:
+        """As `Examples.some_draws`, for a dataset that has a `transform`."""
+
     def _notice_reader(self) -> reading.Reader | None:
         """Every way into a dataset comes here. Keras takes at least one of them in the
         caller's thread before a pass, whatever a subclass or a wrapper leaves out."""

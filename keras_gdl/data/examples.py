@@ -1,5 +1,7 @@
 """A user's sequence of graphs, or of dicts of graphs."""
 
+import functools
+import random
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -80,6 +82,34 @@ class Examples:
 
         return Drawn(members, apply(members), apply)
 
+    def some_arrays(self, labels: set[str]) -> list[Any]:
+        """Enough of the graphs to tell them from others. `labels` are keys of theirs."""
+        graphs = (g for n in spread(len(self), 8) for g in self.load(n).values())
+        return [telling_arrays(graph, labels) for graph in graphs]
+
+    def some_draws(self, labels: set[str]) -> Any:
+        """Likewise, after `transform` with a fixed seed. If that draws from a generator
+        of its own, and so gives other graphs each time, the transform itself."""
+        if self.transform is None:
+            return None
+
+        def draw() -> list[Any]:
+            np.random.seed(0)
+            random.seed(0)
+            numbers = np.resize(spread(len(self), 8), 8).tolist()
+            drawn = (self.transformed(self.load(n), k) for k, n in enumerate(numbers))
+            graphs = (graph for each in drawn for graph in each.after.values())
+            return [a for graph in graphs for a in telling_arrays(graph, labels)]
+
+        of_numpy, of_python = np.random.get_state(), random.getstate()
+        try:
+            first, second = draw(), draw()
+        finally:
+            np.random.set_state(of_numpy)
+            random.setstate(of_python)
+        is_same = functools.partial(np.array_equal, equal_nan=True)
+        return first if all(map(is_same, first, second)) else self.transform
+
     def joined_as_stored(
         self, numbers: Sequence[int], floats: str, layout: Layout
     ) -> dict[str, np.ndarray] | None:
@@ -125,6 +155,19 @@ class Examples:
 def spread(count: int, most: int) -> list[int]:
     """Up to `most` of `count` numbers, from the first to the last."""
     return np.linspace(0, count - 1, min(count, most), dtype=int).tolist()
+
+
+def telling_arrays(graph: Graph, labels: set[str]) -> list[np.ndarray]:
+    """Some rows of each array. A matrix of fractions in `node_data` may be eigenvectors,
+    whose signs differ between machines, so it gives only its rows' lengths."""
+    found = []
+    for (_, name), array in arrays_of(graph).items():
+        rows = array[spread(len(array), 1000)]
+        may_be_basis = name in graph.node_data and name not in labels and rows.ndim == 2
+        if may_be_basis and rows.dtype.kind == "f" and (rows != np.rint(rows)).any():
+            rows = np.linalg.norm(rows, axis=1)
+        found += [np.array(array.shape), rows]
+    return found
 
 
 def by_position(values: Any) -> Any:

@@ -11,7 +11,7 @@ from keras_gdl.data import steps
 from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, with_first
 from keras_gdl.data.examples import Drawn, Example, Examples, Transform, spread
 from keras_gdl.data.labels import LEVELS, Labels, Taken
-from keras_gdl.graph.batch import arrays_of, join_graphs, layout_of
+from keras_gdl.graph.batch import join_graphs, layout_of
 from keras_gdl.graph.graph import Graph
 
 # For each level, an input that has as many rows as the labels.
@@ -140,10 +140,15 @@ class GraphDataset(Batches):
             steps.refuse_rounding(model, self._batch(self._numbers(0), self._epoch)[0])
 
     def _some_arrays(self) -> Any:
-        numbers, outputs = spread(self._count, 8), self._outputs.values()
-        examples = map(self._examples.load, numbers)
-        graphs = [[*arrays_of(g).values()] for each in examples for g in each.values()]
-        return graphs, [output.given(spread(self._count, 100)) for output in outputs]
+        numbers, outputs = spread(self._count, 100), self._outputs.values()
+        graphs = self._examples.some_arrays(self._label_keys())
+        return graphs, [output.given(numbers) for output in outputs]
+
+    def _some_draws(self) -> Any:
+        return self._examples.some_draws(self._label_keys())
+
+    def _label_keys(self) -> set[str]:
+        return {p.name for output in self._outputs.values() for p in output.places}
 
     def _batch(
         self, numbers: np.ndarray, epoch: int, share: slice = slice(None)

@@ -8,11 +8,11 @@ import numpy as np
 
 from keras_gdl.arguments import check_integer
 from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, with_first
-from keras_gdl.data.examples import spread
+from keras_gdl.data.examples import spread, telling_arrays
 from keras_gdl.data.labels import narrowed
 from keras_gdl.data.sample_reach import reach_of
 from keras_gdl.graph import arrays
-from keras_gdl.graph.batch import arrays_of, join_graphs, layout_of
+from keras_gdl.graph.batch import join_graphs, layout_of
 from keras_gdl.graph.graph import Graph, check_graph
 from keras_gdl.graph.sampling import Sample, Sampler
 
@@ -136,7 +136,7 @@ class SampledDataset(Batches):
         sample = self._sampler.sample(nodes, [], np.random.default_rng(0))
         part = self._graph._part(sample.nodes, sample.links, sample.edges)
         labels = [rows[nodes] for rows in self._labels.values()]
-        return nodes, [*arrays_of(part).values()], labels, str(self._fanouts)
+        return nodes, telling_arrays(part, set()), labels, str(self._fanouts)
 
     def _inputs_of(self, sample: Sample) -> dict[str, np.ndarray]:
         part = self._graph._part(sample.nodes, sample.links, sample.edges)

@@ -20,6 +20,11 @@ def loss_tracker(model: keras.Model) -> keras.metrics.Metric | None:
     return None if model._compile_loss is None else model._loss_tracker
 
 
+def loss_weights(model: keras.Model) -> Any:
+    """As `compile` got them."""
+    return getattr(model._compile_loss, "_user_loss_weights", None)
+
+
 def take_over_losses(
     model: keras.Model, tracker: keras.metrics.Metric, compute: Callable[..., Any]
 ) -> None:

@@ -1,6 +1,7 @@
 """On one device. test_distributed.py has several workers."""
 
 import itertools
+import json
 
 import keras
 import numpy as np
@@ -9,6 +10,7 @@ import tensorflow as tf
 from numpy.testing import assert_array_equal
 
 import keras_gdl as gdl
+from keras_gdl.data import run_identity
 from tests.data.test_readers import Wrapper
 
 
@@ -145,6 +147,53 @@ def test_the_backup_of_another_run_is_named_and_kept(broken):
     (broken / "backup.npz").write_bytes(before[:-9])
     with pytest.raises(ValueError, match=r"backup\.npz is damaged"):
         fit(gdl.Backup(broken))
+
+
+def scaled_error(factor):
+    return lambda y_true, y_pred: factor * keras.ops.abs(y_true - y_pred)
+
+
+def identity(
+    labels=(1.0, -1, 1),
+    basis=((0.6, 0.8),),
+    noise=0.1,
+    rng=None,
+    factor=2,
+    weight=1.0,
+    decay=0.9,
+):
+    def transform(graph, given):
+        return graph.replace(nodes=graph.nodes + (rng or given).normal(0, noise))
+
+    graphs = [gdl.Graph([], [n], node_data={"basis": basis}) for n in range(3)]
+    data = gdl.GraphDataset(graphs, labels, transform=transform, label_level="graph")
+    inputs = data.inputs()
+    model = keras.Model(inputs, [keras.layers.Dense(1)(inputs["nodes"]) for _ in "ab"])
+    losses = dict(zip(model.output_names, ["mse", scaled_error(factor)], strict=True))
+    model.compile("sgd", losses, dict.fromkeys(losses, weight))
+    schedule = keras.callbacks.LearningRateScheduler(lambda _, rate: decay * rate)
+    return json.loads(json.dumps(run_identity.identity_of(model, data, {}, [schedule])))
+
+
+ONE_HOT, UNSEEDED = np.eye(3), np.random.default_rng()
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "part"),
+    [
+        ({}, {"basis": [[-0.6, 0.8]]}, None),
+        ({}, {"labels": [-1.0, 1, -1]}, "data set"),
+        ({"labels": ONE_HOT}, {"labels": ONE_HOT[::-1]}, "data set"),
+        ({}, {"weight": 2.0}, "loss"),
+        ({}, {"factor": 3}, "loss"),
+        ({}, {"noise": 0.2}, "transform"),
+        ({"rng": UNSEEDED}, {"rng": UNSEEDED}, None),
+        ({"rng": UNSEEDED}, {"rng": UNSEEDED, "noise": 0.2}, "transform"),
+        ({}, {"decay": 0.5}, "learning rate schedule"),
+    ],
+)
+def test_what_changes_the_training_makes_another_run(one, other, part):
+    assert run_identity.difference(identity(**one), identity(**other)) == part
 
 
 def test_a_run_leaves_a_backup_that_appears_in_its_folder(broken, tmp_path):
