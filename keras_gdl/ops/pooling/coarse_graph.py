@@ -19,7 +19,11 @@ def coarse_graph(
 ) -> dict[str, tf.Tensor]:
     clusters, edges = tensors.as_indices("clusters", clusters), tensors.as_edges(edges)
     tensors.check_weights_shape(edge_weights, edges)
-    edges, merged_weights = coarse_edges(clusters, edges, edge_weights)
+    weights = edge_weights
+    # TensorFlow's eager path can't choose the op's float type without a float input.
+    if weights is None and tf.executing_eagerly():
+        weights = tf.ones([size_of(edges)])
+    edges, merged_weights = coarse_edges(clusters, edges, weights)
     coarse = {"edges": edges}
     if edge_weights is not None:
         coarse["edge_weights"] = merged_weights
