@@ -16,7 +16,6 @@ from keras_gdl.data.backup_file import Contents
 from keras_gdl.data.batches import Batches
 from keras_gdl.data.distributed import DistributedBatches
 from keras_gdl.internals import callbacks, reading
-from keras_gdl.internals.layers import layers_of
 
 # Of each optimizer's unfinished run. By the time that the same objects resume it, a
 # callback may have changed their learning rate.
@@ -126,7 +125,6 @@ class Backup(keras.callbacks.Callback):
             "callbacks": {
                 k: callbacks.state_of(c) for k, c in self._stateful().items()
             },
-            "relative_times": [layer.relative for layer in self._diffusions()],
             "has_stopped": bool(self.model.stop_training),
         }
         # Reading a variable may need all workers.
@@ -168,10 +166,7 @@ class Backup(keras.callbacks.Callback):
             )
         for variable, value in zip(variables, saved.values, strict=True):
             variable.assign(backup_file.as_type(value, variable.dtype))
-        # Version 1 knew only absolute times, and kept its dataset at the epoch's
-        # number.
-        for number, layer in enumerate(self._diffusions()):
-            layer.relative = saved.state and saved.state["relative_times"][number]
+        # Version 1 kept its dataset at the epoch's number.
         for role, dataset in self._datasets.items():
             if dataset is not None:
                 places = saved.state.get("datasets", {})
@@ -222,10 +217,6 @@ class Backup(keras.callbacks.Callback):
                     key += "'"
                 found[key] = callback
         return found
-
-    def _diffusions(self) -> list[Any]:
-        """The unit of their times is stored with their weights, but is no variable."""
-        return [x for x in layers_of(self.model) if hasattr(x, "_is_relative")]
 
 
 def _ours(data: Any) -> Batches | None:

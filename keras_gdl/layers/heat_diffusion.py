@@ -4,6 +4,7 @@ from typing import Any, Self
 import keras
 import tensorflow as tf
 
+from keras_gdl.internals.variables import WatchedVariable
 from keras_gdl.layers.base import GraphLayer, count_channels, register
 from keras_gdl.ops.spectral import heat, signals
 from keras_gdl.ops.spectral.basis import Basis
@@ -18,9 +19,13 @@ class HeatDiffusion(GraphLayer):
     `2 sqrt(time)`. Put `Dense` layers between several of these. The result doesn't
     depend on the vectors' signs, nor on their choice within an eigenspace.
 
+    The weight `times`, `[C]`, holds areas as positive numbers and relative times as
+    negative ones. So weights keep their meaning however they are copied, and the layer
+    takes on the kind that it is given.
+
     Args:
-        times_initializer: For the weight `times`, `[C]`, which training keeps at 0 or
-            above. Defaults to zeros.
+        times_initializer: For the times, which training keeps at 0 or above. Defaults
+            to zeros.
         relative: Whether a time is measured on each surface scaled to the unit ball's
             area, so that neither learning nor the result depends on the shapes' unit.
             Otherwise it is an area in that unit, and reaches as far on a small shape as
@@ -62,20 +67,24 @@ class HeatDiffusion(GraphLayer):
         with tf.init_scope():
             return bool(self._is_relative.numpy())
 
-    @relative.setter
-    def relative(self, value: bool) -> None:
-        self._is_relative.assign(float(bool(value)))
-
     def build(
         self, nodes_shape: tuple[int | None, ...], graph_sizes_shape: Any = None
     ) -> None:
-        self.times = self.add_weight(
-            name="times",
+        def initial(shape: Any, dtype: Any) -> tf.Tensor:
+            times = tf.cast(self.times_initializer(shape, dtype=dtype), dtype)
+            return sign * tf.maximum(times, 0)
+
+        sign = -1 if self.relative else 1
+        self.times = WatchedVariable(
+            self._take_kind_of,
+            initializer=initial,
             shape=(count_channels("nodes", nodes_shape),),
-            initializer=self.times_initializer,
-            constraint=keras.constraints.NonNeg(),
+            dtype=self.variable_dtype,
+            trainable=self.trainable,
             autocast=False,
+            name="times",
         )
+        self.times.constraint = _KeepsItsSide(self._is_relative)
         self.supports_jit = graph_sizes_shape is None and len(nodes_shape) == 3
 
     def call(self, nodes: Any, basis: Any, graph_sizes: Any = None) -> tf.Tensor:
@@ -85,7 +94,9 @@ class HeatDiffusion(GraphLayer):
             units = heat.areas(basis) / (4 * math.pi)
             units = tf.where(self._is_relative > 0, units, tf.ones_like(units))
             basis = basis._replace(values=basis.values * units)
-        rows = heat.diffuse(signals.nodes_first(nodes), basis, self.widen(self.times))
+        times = self.widen(self.times)
+        times = tf.where(self._is_relative > 0, -times, times)
+        rows = heat.diffuse(signals.nodes_first(nodes), basis, times)
         return tf.cast(signals.signals_first(rows, nodes), self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
@@ -105,4 +116,21 @@ class HeatDiffusion(GraphLayer):
         keys = list(store.keys())
         super().load_own_variables({k: store[k] for k in keys if k != "relative"})
         if self.built:
-            self.relative = "relative" in keys
+            self._is_relative.assign(float("relative" in keys))
+            self.times.assign(self.times.constraint(self.times))
+
+    def _take_kind_of(self, times: tf.Tensor) -> None:
+        """Zeros are of both kinds. Beside an area, a negative time counts as 0."""
+        has_areas, has_others = tf.reduce_any(times > 0), tf.reduce_any(times < 0)
+        is_relative = ~has_areas & (has_others | (self._is_relative > 0))
+        self._is_relative.assign(tf.cast(is_relative, tf.float32))
+
+
+class _KeepsItsSide(keras.constraints.Constraint):
+    def __init__(self, is_relative: tf.Variable) -> None:
+        self._is_relative = is_relative
+
+    def __call__(self, times: Any) -> tf.Tensor:
+        times = tf.convert_to_tensor(times)
+        below, above = tf.minimum(times, 0), tf.maximum(times, 0)
+        return tf.where(self._is_relative > 0, below, above)

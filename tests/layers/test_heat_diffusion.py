@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 import scipy.linalg
+import tensorflow as tf
 from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
@@ -60,7 +61,7 @@ def test_fit_finds_the_time_from_zero_and_keeps_it_from_going_negative():
     )
     model.compile(keras.optimizers.SGD(0.2), "mse")
     model.fit(x, y, batch_size=2, epochs=5, verbose=0)
-    assert_allclose(layer.times * basis.mass.sum() / (4 * np.pi), [0.2, 0], atol=1e-3)
+    assert_allclose(layer.times * basis.mass.sum() / (4 * np.pi), [-0.2, 0], atol=1e-3)
 
 
 @pytest.mark.parametrize("radius", [1, 100, 0.01])
@@ -75,27 +76,46 @@ def test_it_learns_to_halve_a_signal_in_any_unit(radius):
     assert_allclose(model(x), x / 2, atol=5e-3)
 
 
-def test_the_unit_of_the_times_comes_with_the_weights(tmp_path):
-    def diffusion(**options):
+def through_file(name):
+    def copy(source, target, folder):
+        (source.save_weights if "weights" in name else source.save)(folder / name)
+        target.load_weights(folder / name)
+
+    return copy
+
+
+def through_checkpoint(source, target, folder):
+    """It has only the times, as one from 0.2.0 has."""
+    layer = tf.train.Checkpoint(times=source.layers[-1].times)
+    path = tf.train.Checkpoint(layer=layer).write(str(folder / "checkpoint"))
+    tf.train.Checkpoint(layer=target.layers[-1]).read(path).expect_partial()
+
+
+@pytest.mark.parametrize(
+    "copy",
+    [
+        *map(through_file, ["m.weights.h5", "m.keras", "m.h5"]),
+        through_checkpoint,
+        lambda source, target, _: target.set_weights(source.get_weights()),
+    ],
+)
+@pytest.mark.parametrize("relative", [False, True])
+def test_the_unit_of_the_times_comes_with_the_weights(relative, copy, tmp_path):
+    def diffusion(*arguments):
         signals = keras.Input((162, 1))
-        layer = HeatDiffusion(**options)
-        return keras.Model(
-            signals, layer(signals, gdl.layers.FixedSpectrum(basis)(signals))
-        )
+        y = HeatDiffusion(*arguments)(signals, gdl.layers.FixedSpectrum(basis)(signals))
+        return keras.Model(signals, y)
 
     basis = gdl.surface_spectrum(lump(), 10)
-    x, target = basis.vectors[None, :, 1:2], diffusion()
-    for relative in (False, True):
-        source = diffusion(relative=relative)
-        source.layers[-1].times.assign([0.5])
-        source.save_weights(tmp_path / "m.weights.h5")
-        source.save(tmp_path / "m.keras")
-        target.load_weights(tmp_path / "m.weights.h5")
-        time = 0.5 * (basis.mass.sum() / (4 * np.pi) if relative else 1)
-        for model in (target, keras.saving.load_model(tmp_path / "m.keras")):
-            expected = x * np.exp(-time * basis.values[1])
-            assert_allclose(model.predict(x, verbose=0), expected, atol=1e-6)
-    assert not HeatDiffusion(keras.initializers.Constant(0.1)).relative
+    x, target = basis.vectors[None, :, 1:2], diffusion("zeros", not relative)
+    copy(diffusion(keras.initializers.Constant(0.5), relative), target, tmp_path)
+    clone = keras.models.clone_model(target)
+    clone.set_weights(target.get_weights())
+    target.compile(keras.optimizers.SGD(0.0), "mse", run_eagerly=True)
+    target.train_on_batch(x, x)
+    time = 0.5 * (basis.mass.sum() / (4 * np.pi) if relative else 1)
+    for model in (target, clone):
+        assert_allclose(model(x), x * np.exp(-time * basis.values[1]), atol=1e-6)
 
 
 def test_other_channels_are_refused():
