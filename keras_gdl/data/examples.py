@@ -83,7 +83,7 @@ class Examples:
         return Drawn(members, apply(members), apply)
 
     def some_arrays(self, labels: set[str]) -> list[Any]:
-        """Enough of the graphs to tell them from others. `labels` are keys of theirs."""
+        """Enough of the graphs to tell them from others. `labels` are keys."""
         graphs = (g for n in spread(len(self), 8) for g in self.load(n).values())
         return [telling_arrays(graph, labels) for graph in graphs]
 
@@ -158,7 +158,7 @@ def spread(count: int, most: int) -> list[int]:
 
 
 def telling_arrays(graph: Graph, labels: set[str]) -> list[np.ndarray]:
-    """Some rows of each array. A matrix of fractions in `node_data` may be eigenvectors,
+    """Some rows of each array. A matrix of fractions in `node_data` may be a basis,
     whose signs differ between machines, so it gives only its rows' lengths."""
     found = []
     for (_, name), array in arrays_of(graph).items():

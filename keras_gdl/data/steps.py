@@ -10,6 +10,7 @@ import tensorflow as tf
 from keras_gdl.data.logged_loss import LoggedLoss
 from keras_gdl.graph.precision import is_flattened
 from keras_gdl.internals import layers, losses
+from keras_gdl.ops import lost_digits, tracing
 
 
 def prepare(model: keras.Model) -> None:
@@ -28,9 +29,7 @@ def prepare(model: keras.Model) -> None:
     if model.distribute_strategy.num_replicas_in_sync > 1:
         changes.append(layers.wrap_method(model, "train_step", _refusing_added_losses))
     if any(changes):
-        for kind in ("train", "test"):
-            if getattr(model, f"{kind}_function") is not None:
-                getattr(model, f"make_{kind}_function")(force=True)
+        _trace_anew(model, "train", "test")
 
 
 def has_rows(*batch: Any) -> Any:
@@ -58,8 +57,10 @@ def refuse_cutting(model: keras.Model) -> None:
 def refuse_rounding(model: keras.Model, inputs: Mapping[str, Any]) -> None:
     """Raises if an array that needs float64 goes straight into a layer of Keras's.
 
-    Positions may: the geometry layers get them whole, whatever else reads them.
+    Positions may, on their way to a geometry layer. So each step checks those.
     """
+    if layers.wrap_method(model, "call", _keeping_digits):
+        _trace_anew(model, "train", "test", "predict")
     named = {"_".join(path): x for path, x in keras.tree.flatten_with_path(inputs)}
     wide = {n for n, x in named.items() if "positions" not in n and is_flattened(x)}
     for layer in model.layers if wide and isinstance(model, keras.Function) else ():
@@ -74,6 +75,19 @@ def refuse_rounding(model: keras.Model, inputs: Mapping[str, Any]) -> None:
                 "can't hold its differences. Subtract a common origin from it first, "
                 'or give the layer dtype="float64".'
             )
+
+
+def _trace_anew(model: keras.Model, *kinds: str) -> None:
+    for kind in kinds:
+        if getattr(model, f"{kind}_function") is not None:
+            getattr(model, f"make_{kind}_function")(force=True)
+
+
+def _keeping_digits(model: keras.Model, call: Any, *args: Any, **kwargs: Any) -> Any:
+    outputs = call(*args, **kwargs)
+    if tf.executing_eagerly():
+        lost_digits.watch(outputs)
+    return outputs if tracing.for_export() else lost_digits.checked(outputs)
 
 
 def _moments_of_all_rows(layer: Any, moments: Any, x: tf.Tensor, mask: Any) -> Any:

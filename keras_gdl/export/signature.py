@@ -14,6 +14,7 @@ from keras_gdl.data.batches import Batches
 from keras_gdl.data.graph_dataset import GraphDataset
 from keras_gdl.graph.precision import are_distorted
 from keras_gdl.internals.layers import layers_of
+from keras_gdl.ops import lost_digits
 from keras_gdl.ops.tensors import MAX_UNUSED, require
 
 _INDEX_INPUTS = ("edges", "graph_ids", "graph_sizes", "clusters", "slots")
@@ -65,7 +66,9 @@ class Signature:
         checked = list(map(_check_emptiness, self.inputs, fitting))
         inputs = keras.tree.pack_sequence_as(self._specs, checked)
         outputs = self.model(**inputs) if self._by_keyword else self.model(inputs)
-        named = keras.tree.flatten_with_path(outputs)
+        if not tf.executing_eagerly():
+            outputs = lost_digits.checked_for_serving(outputs, tensors)
+        named = keras.tree.flatten_with_path(lost_digits.checked(outputs))
         return {
             _name(path, "output")
             if len(named) > 1 or _has_key(path)

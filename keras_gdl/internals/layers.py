@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import keras
@@ -28,6 +29,12 @@ def mask_of(tensor: Any) -> tf.Tensor | None:
     return getattr(tensor, "_keras_mask", None)
 
 
+def with_mask_of(tensor: tf.Tensor, result: tf.Tensor) -> tf.Tensor:
+    if (mask := mask_of(tensor)) is not None:
+        result._keras_mask = mask
+    return result
+
+
 def added_losses(layer: keras.Layer) -> list[Any]:
     """Those of `add_loss` and of the activity regularizer, in the last call.
 
@@ -41,13 +48,22 @@ def enclosing_inputs() -> list[Any]:
 
     Keras rounds that to a layer's or a `keras.Input`'s type, and tells nobody.
     """
-    calls = [
-        f for f in frames_in("keras.src.layers.layer") if f.f_code.co_name == "__call__"
-    ]
-    given = [
-        (f.f_locals["original_args"], f.f_locals["original_kwargs"]) for f in calls
-    ]
-    return keras.tree.flatten(given[::-1])
+    return keras.tree.flatten([_call_of(frame)[1:] for frame in _layer_calls()])
+
+
+def outermost_call() -> tuple[keras.Layer, Any, Any] | None:
+    """That layer or model, and its `args` and `kwargs` as they were given."""
+    return next(map(_call_of, _layer_calls()), None)
+
+
+def _layer_calls() -> list[FrameType]:
+    frames = frames_in("keras.src.layers.layer")
+    return [frame for frame in frames if frame.f_code.co_name == "__call__"][::-1]
+
+
+def _call_of(frame: FrameType) -> tuple[keras.Layer, Any, Any]:
+    own = frame.f_locals
+    return own["self"], own["original_args"], own["original_kwargs"]
 
 
 def enclosing_step() -> tuple[keras.Model, Any] | None:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_integer
 from keras_gdl.layers import plain_arrays
-from keras_gdl.ops import reach, segments, tensors
+from keras_gdl.ops import lost_digits, reach, segments, tensors
 
 register = keras.saving.register_keras_serializable(package="keras_gdl")
 
@@ -30,6 +30,9 @@ class GraphLayer(keras.layers.Layer):
     compute in `wide_dtype` instead, and round only the features that they return.
     """
 
+    # Whether the first input has a row for each node.
+    _takes_nodes = True
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
         # XLA can't refuse a bad index, and compiles anew for each size of batch. A
@@ -38,9 +41,10 @@ class GraphLayer(keras.layers.Layer):
 
     @tf.autograph.experimental.do_not_convert
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not self.supports_jit:
-            plain_arrays.watch(next(iter([*args, *kwargs.values()]), None))
+        if self._takes_nodes:
+            plain_arrays.watch(self, args, kwargs)
         outputs = super().__call__(*args, **kwargs)
+        lost_digits.watch(outputs)
         reach.note(self, outputs)
         return outputs
 

@@ -33,6 +33,8 @@ class FixedGraph(GraphLayer):
     (None, 9, 8)
     """
 
+    _takes_nodes = False
+
     def __init__(self, graph: Graph, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.graph = check_graph(graph)

@@ -43,6 +43,8 @@ class FixedSpectrum(GraphLayer):
     ((2,), (3, 2))
     """
 
+    _takes_nodes = False
+
     def __init__(self, spectrum: Spectrum | SurfaceSpectrum, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         values, vectors, *mass = check_spectrum(spectrum)

@@ -1,9 +1,12 @@
 """Refuses a graph that `fit`, `evaluate` or `predict` would take for a list of samples.
 
-Keras cuts plain arrays along their first axis, and casts their floats. A model whose
-nodes lie along that axis would get pieces of 32 nodes, each as a graph of its own.
+Keras cuts and shuffles plain arrays along their first axis, and casts their floats. A
+model whose nodes lie along that axis would get pieces of 32 nodes, each as a graph of
+its own.
 """
 
+import inspect
+import weakref
 from typing import Any
 
 import keras
@@ -12,13 +15,29 @@ import tensorflow as tf
 
 from keras_gdl.graph.precision import are_distorted
 from keras_gdl.internals import layers, reading
+from keras_gdl.ops import lineage
+
+# The arguments that refer to nodes by their rows.
+_STRUCTURE = ("basis", "clusters", "edges", "faces")
+# The models that count on the order of their rows.
+_ORDERED: weakref.WeakSet[keras.Model] = weakref.WeakSet()
 
 
-def watch(nodes: Any) -> None:
-    """Called with each layer's first input, which has a row for each node."""
+def watch(layer: keras.Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Called with a layer's inputs, of which the first has a row for each node."""
+    nodes = next(iter([*args, *kwargs.values()]), None)
     if not isinstance(nodes, tf.Tensor) or nodes.shape.rank not in (1, 2):
         return
     if (step := layers.enclosing_step()) and _lie_along_the_batch(nodes, step[1]):
+        names = inspect.signature(layer.call).parameters
+        given = dict(zip(names, args, strict=False)) | kwargs
+        structure = keras.tree.flatten([given.get(name) for name in _STRUCTURE])
+        is_fixed = (
+            x is not None and not _moves_with_nodes(x, step[0]) for x in structure
+        )
+        # A layer that XLA may compile has a constant graph.
+        if layer.supports_jit or any(is_fixed):
+            _ORDERED.add(step[0])
         # A traced step won't call the layer again, but each call of Keras asks for it.
         for kind in ("train", "test", "predict"):
             layers.wrap_method(step[0], f"make_{kind}_function", _checked)
@@ -41,6 +60,11 @@ def _check(model: keras.Model) -> None:
             f"`{call.method}` would cut these arrays into {call.batches} pieces, and "
             f"take each for a graph of its own. {cure}"
         )
+    if call.method == "fit" and call.arguments["shuffle"] and model in _ORDERED:
+        raise ValueError(
+            "`fit` would shuffle the rows of these arrays, but not the graph that "
+            "links them. Pass shuffle=False, or a `GraphDataset`."
+        )
     matrices = [x for x in call.arrays if isinstance(x, np.ndarray) and x.ndim == 2]
     matrices = [x for x in matrices if x.dtype == "float64"]
     is_narrowed = keras.config.floatx() != "float64"
@@ -49,6 +73,22 @@ def _check(model: keras.Model) -> None:
             f"`{call.method}` would round these arrays to float32, which can't hold "
             f"their differences. {cure}"
         )
+
+
+def _moves_with_nodes(structure: Any, model: keras.Model) -> bool:
+    """Whether it is computed from the batch's floats, as the result of a search is."""
+    if tf.executing_eagerly():
+        # An eager tensor doesn't tell where it comes from.
+        kinds = {type(layer).__name__ for layer in layers.layers_of(model)}
+        searches = kinds & {"NearestEdges", "FarthestPointClusters", "VoxelClusters"}
+        return bool(searches) and "FixedGraph" not in kinds
+    if not tf.is_symbolic_tensor(structure):
+        return False
+    captured = {x.ref() for x in getattr(structure.graph, "internal_captures", ())}
+    return any(
+        x.op.type == "Placeholder" and x.dtype.is_floating and x.ref() not in captured
+        for x in lineage.ancestors([structure])
+    )
 
 
 def _lie_along_the_batch(nodes: tf.Tensor, batch: Any) -> bool:

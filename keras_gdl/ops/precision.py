@@ -12,11 +12,10 @@ import tensorflow as tf
 
 from keras_gdl.graph.precision import are_far
 from keras_gdl.internals.layers import enclosing_inputs
-from keras_gdl.ops import tensors
+from keras_gdl.ops import lineage, lost_digits, tensors
+from keras_gdl.ops.lost_digits import CONVERSIONS, ON_PURPOSE, has_few_columns
 
 _EXACT = "_keras_gdl_exact"
-_MOST_AXES = 4
-_CONVERSIONS = ("Cast", "EnsureShape", "Identity")
 
 
 def exact_positions(name: str, x: Any) -> Any:
@@ -24,6 +23,8 @@ def exact_positions(name: str, x: Any) -> Any:
     exact = unrounded(x)
     if exact is not x or not _is_narrow_tensor(x) or x.shape.rank != 2:
         return exact
+    if tf.is_symbolic_tensor(x):
+        x.graph.add_to_collection(lost_digits.NARROW_POSITIONS, x)
     for source in _narrowed_sources(x):
         if x.dtype.size == 2:
             raise ValueError(
@@ -32,7 +33,7 @@ def exact_positions(name: str, x: Any) -> Any:
                 '`autocast=False`, or dtype="float32".'
             )
         x = tensors.require(
-            ~_is_distorted(source),
+            ~lost_digits.is_distorted(source),
             x,
             f"`{name}` was computed from float64 values that float32 can't tell apart. "
             "Give their `keras.Input`, and the layers on the way, the dtype float64.",
@@ -53,8 +54,10 @@ def unrounded(x: Any) -> Any:
     exact = tf.stop_gradient(tf.convert_to_tensor(exact))
     # A tape may watch `x`, so the gradient goes through it. float16 may have
     # overflowed.
-    path = tf.cast(tf.clip_by_value(x, x.dtype.min, x.dtype.max), exact.dtype)
-    return exact + (path - tf.stop_gradient(path))
+    with tf.name_scope(ON_PURPOSE):
+        path = tf.cast(tf.clip_by_value(x, x.dtype.min, x.dtype.max), exact.dtype)
+        zeros = path - tf.stop_gradient(path)
+    return exact + zeros
 
 
 def rounded(exact: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -83,7 +86,7 @@ def _wider_inputs(x: tf.Tensor) -> list[Any]:
 
 def _is_rounding_of(x: tf.Tensor, given: Any) -> bool:
     if tf.is_symbolic_tensor(x):
-        while x is not given and x.op.type in _CONVERSIONS:
+        while x is not given and x.op.type in CONVERSIONS:
             x = x.op.inputs[0]
         return x is given
     if tf.is_symbolic_tensor(given) or x.shape != given.shape or x.shape.rank != 2:
@@ -100,34 +103,37 @@ def _narrowed_sources(x: tf.Tensor) -> list[tf.Tensor]:
 
     What has many columns, or comes out of a matrix product, is features.
     """
-
-    def is_alike(other: Any) -> bool:
-        shape = tf.TensorShape(other.shape)
-        return shape.rank == 2 and (shape[1] or 0) <= _MOST_AXES
-
-    if not is_alike(x):
+    if not has_few_columns(x):
         return []
     if not tf.is_symbolic_tensor(x):
-        alike = [given for given in _wider_inputs(x) if is_alike(given)]
+        alike = [given for given in _wider_inputs(x) if has_few_columns(given)]
         alike = [given for given in alike if given.shape[0] == x.shape[0]]
-        return [tf.convert_to_tensor(g) for g in alike if g.shape[1] >= x.shape[1]]
-    sources, pending, seen = [], [x.op], {x.op}
-    while pending:
-        op = pending.pop()
-        for tensor in op.inputs:
-            if not (tensor.dtype.is_floating and is_alike(tensor)):
-                continue
-            if tensor.dtype.size > x.dtype.size:
-                sources += [tensor] * (op.type == "Cast")
-            elif tensor.op not in seen and "MatMul" not in op.type:
-                seen.add(tensor.op)
-                pending.append(tensor.op)
-    return sources
+        alike = [tf.convert_to_tensor(g) for g in alike if g.shape[1] >= x.shape[1]]
+        return [g for g in alike if x.dtype.size > 2 or _follows_by_column(x, g)]
+
+    def is_narrow(y: tf.Tensor) -> bool:
+        is_alike = y.dtype.is_floating and has_few_columns(y)
+        return is_alike and y.dtype.size <= x.dtype.size and "MatMul" not in y.op.type
+
+    found = lineage.ancestors([x], is_narrow)
+    sources = [y.op.inputs[0] for y in found if y.op.type == "Cast" and is_narrow(y)]
+    return [y for y in sources if y.dtype.is_floating and y.dtype.size > x.dtype.size]
 
 
-def _is_distorted(exact: tf.Tensor) -> tf.Tensor:
-    """Whether rounding takes a thousandth of the distance between neighbours."""
-    count = tf.cast(tensors.size_of(exact), tf.float64)
-    errors = tf.abs(exact - tf.cast(tf.cast(exact, tf.float32), tf.float64))
-    spread = tf.reduce_sum(tf.abs(exact - exact[:1]))
-    return (spread > 0) & (tf.reduce_sum(errors) * tf.sqrt(count) > 1e-3 * spread)
+def _follows_by_column(x: tf.Tensor, given: tf.Tensor) -> bool:
+    """Whether each column of `x` is one of `given`, rounded, scaled and shifted.
+
+    An eager tensor doesn't tell where it comes from, but a matrix product mixes the
+    columns. Each graph may have a shift of its own, so the steps between rows count.
+    """
+    values, sources = (np.asarray(tf.cast(y, x.dtype), float) for y in (x, given))
+    if len(values) < 3:
+        return False
+    ours, theirs = np.diff(values, axis=0)[..., None], np.diff(sources, axis=0)[:, None]
+    with np.errstate(all="ignore"):
+        scales = np.ma.median(np.ma.masked_invalid(ours / theirs), axis=0)
+        gaps = np.quantile(
+            np.abs(ours - np.ma.filled(scales, 0) * theirs), 0.75, axis=0
+        )
+    rounding = 4 * (2.0**-10 if x.dtype == tf.float16 else 2.0**-7)
+    return not (gaps.min(axis=1) > rounding * np.abs(values).max(axis=0)).any()

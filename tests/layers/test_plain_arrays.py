@@ -37,6 +37,27 @@ def test_a_cloud_is_never_cut_into_pieces(options):
         model.predict(CLOUD + np.float64(5e6), batch_size=100, verbose=0)
 
 
+@pytest.mark.parametrize("run_eagerly", [False, True])
+@pytest.mark.parametrize("graph", ["edges", "basis", "search"])
+def test_nodes_are_not_shuffled_against_a_constant_graph(graph, run_eagerly):
+    x, cloud = keras.Input((3,)), gdl.Graph.from_points(CLOUD, 4, symmetric=True)
+    if graph == "edges":
+        y = layers.ChebyshevConv(1, 2)(x, layers.FixedGraph(cloud)(x)["edges"])
+    elif graph == "basis":
+        y = layers.SpectralConv(1)(x, layers.FixedSpectrum(gdl.spectrum(cloud, 4))(x))
+    else:
+        y = convolved(x)
+    model, arrays = keras.Model(x, y), (CLOUD, CLOUD[:, :1])
+    model.compile(keras.optimizers.SGD(0.0), "mse", run_eagerly=run_eagerly)
+    options = {"batch_size": 100, "verbose": 0}
+    if graph != "search":
+        with pytest.raises(ValueError, match=r"would shuffle.*shuffle=False"):
+            model.fit(*arrays, **options)
+    run = model.fit(*arrays, shuffle=graph == "search", **options)
+    expected = np.mean(np.square(model(CLOUD) - arrays[1]))
+    assert_allclose(run.history["loss"], expected, rtol=1e-5)
+
+
 def test_arrays_of_whole_clouds_and_signals_on_a_fixed_graph_are_cut():
     flat = keras.Input((30,))
     points = keras.ops.reshape(flat, (-1, 3))

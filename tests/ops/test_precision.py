@@ -114,6 +114,64 @@ def test_a_layer_of_ones_own_rounds_no_positions(policy, start, cure, wrap):
         wrap(Block(lambda points: 2 * points))(points)
 
 
+class Offsets(keras.layers.Layer):
+    def call(self, points):
+        return points[1:] - points[:-1]
+
+
+def centred(points):
+    return points - keras.ops.mean(points, 0)
+
+
+ROUNDED = pytest.raises(tf.errors.InvalidArgumentError, match="the dtype float64")
+
+
+@pytest.mark.parametrize(
+    ("built_at", "body"),
+    [
+        (MAP, Offsets()),
+        (0, centred),
+        (0, lambda points: keras.ops.matmul(points, np.eye(3, dtype="float32"))),
+    ],
+    ids=["own layer", "centred", "product"],
+)
+def test_other_uses_of_rounded_positions_are_refused(built_at, body):
+    inputs = scans(built_at).inputs()
+    model = keras.Model(inputs, body(inputs["positions"]))
+    rng = np.random.default_rng(0)
+    places = [MAP + 1e5 * n + 30 * rng.random((50, 3)) for n in range(4)]
+    for far in scans(MAP), gdl.GraphDataset([gdl.Graph([], None, p) for p in places]):
+        with ROUNDED:
+            model.predict(far, verbose=0)
+    assert np.isfinite(model.predict(scans(), verbose=0)).all()
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
+def test_a_plain_call_refuses_features_from_rounded_positions(wrap):
+    def pooled(inputs):
+        x = keras.layers.Dense(5, kernel_initializer="ones")(
+            centred(inputs["positions"])
+        )
+        sizes = inputs["graph_sizes"]
+        return wrap(keras.Model(inputs, layers.GlobalGraphPooling("max")(x, sizes)))
+
+    near, far = scans(), scans(MAP)
+    with ROUNDED:
+        pooled(near.inputs())(far[0][0])
+    expected = pooled(near.inputs())(near[0][0])
+    assert_allclose(pooled(far.inputs())(far[0][0]), expected, rtol=1e-5)
+
+
+def test_a_float32_file_refuses_positions_that_need_float64(tmp_path):
+    points = keras.Input((3,), name="points")
+    model = keras.Model(points, Block()(points))
+    served, near = exported(model, tmp_path), scans()[0][0]["positions"]
+    for good in (near, near[:0], near.round() + MAP.astype("float32")):
+        assert_allclose(served({"points": good}), model(good), atol=1e-6)
+    with pytest.raises(Exception, match="far_from_the_origin_need_float64"):
+        served({"points": near + MAP.astype("float32")})
+
+
 def test_a_tape_that_watches_the_rounded_positions_gets_their_gradient():
     class Forces(keras.layers.Layer):
         def call(self, points):
@@ -136,8 +194,10 @@ def test_normalization_centres_before_it_rounds():
 
 
 @pytest.mark.parametrize("wrap", [lambda f: f, tf.function], ids=["eager", "traced"])
-def test_features_in_a_half_type_serve_as_positions(wrap):
+@pytest.mark.parametrize(("channels", "units"), [(20, 8), (3, 3)])
+def test_features_in_a_half_type_serve_as_positions(channels, units, wrap):
     keras.config.set_dtype_policy("mixed_float16")
-    x = keras.Input((20,))
-    model = keras.Model(x, layers.NearestEdges(2)(keras.layers.Dense(8)(x)))
-    assert wrap(model)(tf.random.normal((9, 20))).shape == (18, 2)
+    keras.utils.set_random_seed(0)
+    x = keras.Input((channels,))
+    model = keras.Model(x, layers.NearestEdges(2)(keras.layers.Dense(units)(x)))
+    assert wrap(model)(tf.random.normal((9, channels))).shape == (18, 2)

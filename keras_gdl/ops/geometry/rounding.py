@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_gdl.ops import segments
+from keras_gdl.ops.lost_digits import ON_PURPOSE
 from keras_gdl.ops.tensors import size_of
 
 _SINGLE, _DOUBLE = (float(np.finfo(dtype).eps) for dtype in ("float32", "float64"))
@@ -27,7 +28,8 @@ class Rounding(NamedTuple):
             return tf.cast(tf.gather(totals, graph_ids) > 0, tf.float64)[:, None]
 
         def differs_as(dtype: tf.DType, values: tf.Tensor) -> tf.Tensor:
-            return tf.abs(tf.cast(tf.cast(values, dtype), tf.float64) - values) > 0
+            with tf.name_scope(ON_PURPOSE):
+                return tf.abs(tf.cast(tf.cast(values, dtype), tf.float64) - values) > 0
 
         exact = tf.cast(positions, tf.float64)
         # Beyond this every number is whole, and int64 might not hold it.
