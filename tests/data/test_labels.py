@@ -5,6 +5,7 @@ import functools
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
@@ -222,6 +223,60 @@ def test_a_transform_that_moves_no_row_keeps_the_labels():
         )
 
 
+LINE = np.linspace([0, 0, 0], [10, 0, 0], 200)
+SHEET = Graph.from_grid((12, 12, 1)).positions - [5.5, 5.5, 0]
+
+
+def jittered(points, rng):
+    return points + rng.normal(0, 0.1, points.shape)
+
+
+def labels_after(change, points, edges=()):
+    graph, labels = Graph(edges, positions=points), range(len(points))
+    return GraphDataset(graph, labels, transform=change, seed=0)[0][1].tolist()
+
+
+@pytest.mark.parametrize("points", [LINE, SHEET], ids=["line", "sheet"])
+@pytest.mark.parametrize("way", ["replace", "rebuild", "crop", "linked"])
+def test_labels_are_refused_after_jitter_and_a_sort(points, way):
+    def change(graph, rng):
+        graph = graph.subgraph(np.arange(9, 99)) if way == "crop" else graph
+        moved = jittered(graph.positions, rng)
+        moved = moved[moved[:, 0].argsort()]
+        if way == "rebuild":
+            return Graph.from_points(moved, k=8)
+        return graph.replace(positions=moved)
+
+    with pytest.raises(ValueError, match="reorders the nodes"):
+        labels_after(change, points, [[0, 1]] * (way == "linked"))
+
+
+@pytest.mark.parametrize("points", [LINE, SHEET, SHEET[[0, 11, 77, 143]]])
+def test_flat_and_symmetric_clouds_keep_their_labels(points):
+    def turn(graph, rng):
+        around_z = [[0, 1, 0], [-1, 0, 0], [0, 0, 1]]
+        return graph.replace(positions=jittered(graph.positions @ around_z, rng))
+
+    def mirror(graph, rng):
+        return Graph.from_points(graph.positions * [-1, 1, 1], k=3)
+
+    for change in (turn, mirror):
+        assert labels_after(change, points) == [*range(len(points))]
+
+
+def test_a_reversal_is_not_taken_for_a_mirror():
+    with pytest.raises(ValueError, match="reorders the nodes"):
+        labels_after(lambda g, _: Graph.from_points(g.positions[::-1], radius=1), SHEET)
+
+
+def test_a_transform_sees_only_the_graphs_own_data():
+    def change(graph, rng):
+        assert not graph.node_data and not graph.edge_data
+        return graph.subgraph([2, 0]).replace(node_data={"new": [1, 2]})
+
+    assert labels_after(change, LINE) == [2, 0]
+
+
 @pytest.mark.parametrize("sizes", [[10], [10, 10], [10, 12]])
 def test_labels_for_faces_are_named(sizes):
     meshes = [random_mesh(np.random.default_rng(0), size) for size in sizes]
@@ -260,6 +315,42 @@ def test_each_outputs_loss_is_the_whole_sets(batch_size, reduction):
     for _ in range(2):
         logs = model.evaluate(dataset, verbose=0, return_dict=True)
         assert logs == pytest.approx(expected, rel=1e-5)
+
+
+def logged(loss, sizes, combine=lambda loss, y: loss(y)):
+    """The nodes of a graph count from 1, and so do their errors."""
+
+    class Passing(keras.Model):
+        def call(self, inputs):
+            return inputs["nodes"]
+
+        def compute_loss(self, x, y, y_pred, sample_weight=None, training=True):
+            return combine(functools.partial(super().compute_loss, x, y), y_pred)
+
+    graphs = [Graph([], np.arange(n) + 1, node_data={"y": np.zeros(n)}) for n in sizes]
+    (model := Passing()).compile(loss=loss)
+    return model.evaluate(GraphDataset(graphs, "y", batch_size=2), verbose=0)
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", None])
+@pytest.mark.parametrize(
+    ("combine", "factor"),
+    [
+        (lambda loss, y: 3 * loss(y), 3),
+        (lambda loss, y: loss(y) + loss(3 * y) / 2, 2.5),
+        (lambda loss, y: tf.cond(y[0, 0] > 0, lambda: loss(y), lambda: loss(0 * y)), 1),
+    ],
+    ids=["once", "twice", "in a branch"],
+)
+def test_any_use_of_the_compiled_loss_logs_the_whole_sets(combine, factor, reduction):
+    found = logged(keras.losses.MeanAbsoluteError(reduction), range(1, 6), combine)
+    assert found == pytest.approx(factor * 35 / (1 if reduction == "sum" else 15))
+
+
+@pytest.mark.parametrize("sizes", [[0, 0, 2, 3], [2, 3, 0, 0]])
+@pytest.mark.parametrize("loss", ["mae", lambda y, p: keras.ops.mean(abs(y - p))])
+def test_an_empty_batch_leaves_the_logged_loss(loss, sizes):
+    assert logged(loss, sizes) == pytest.approx(1.8)
 
 
 def test_each_output_is_split():
