@@ -88,33 +88,6 @@ def onnx(work: Workload) -> Contender:
     )
 
 
-def pyg(work: Workload) -> Contender | None:
-    if work.nodes.ndim == 3:
-        return None
-    try:
-        import torch
-        from torch_geometric.nn import SplineConv
-
-        # This raises too without PyG's kernels: torch_spline_conv, or pyg-lib from 2.8.
-        layer = SplineConv(
-            *(*work.kernel.shape[1:], work.pseudo.shape[1], work.kernel_size),
-            degree=work.degree,
-            aggr=work.aggregation,
-            root_weight=False,
-            bias=False,
-        )
-    except ImportError:
-        return None
-    layer.weight.data = torch.tensor(work.kernel)
-    nodes = torch.tensor(work.nodes, requires_grad=True)
-    inputs = (nodes, torch.tensor(work.edges.T), torch.tensor(work.pseudo))
-    upstream = torch.tensor(work.upstream)
-    return Contender(
-        torch.no_grad()(lambda: layer(*inputs)),
-        lambda: torch.autograd.grad(layer(*inputs), [nodes, layer.weight], upstream),
-    )
-
-
 def _fits(work: Workload, channels: int) -> bool:
     rows = work.nodes.size // work.nodes.shape[-1]
     return 4 * rows * len(work.kernel) * channels <= _LARGEST_TENSOR

@@ -1,4 +1,4 @@
-"""SplineConv on the CPU: our three implementations beside plain TensorFlow and PyG.
+"""SplineConv on the CPU: our three implementations beside plain TensorFlow and peers.
 
 python -m benchmarks.spline_conv [WORKLOAD ...] [--write]
 """
@@ -7,14 +7,14 @@ import argparse
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import ROOT, contenders, floor, measure, steps
+from benchmarks import ROOT, contenders, floor, measure, peers, steps
 from benchmarks.steps import Contender
 from benchmarks.workloads import STACKS, WORKLOADS, Workload
 
@@ -26,18 +26,21 @@ CONTENDERS: dict[str, Callable[[Workload], Contender | None]] = {
     "ONNX": contenders.onnx,
     "transform first": contenders.transform_first,
     "aggregate first": contenders.aggregate_first,
-    "PyG": contenders.pyg,
+    "PyTorch": peers.pytorch,
+    "Open3D": peers.open3d,
+    "PyG": peers.pyg,
 }
 PLAIN = ("transform first", "aggregate first")
+OWN_AND_PLAIN = ("native", "portable", "ONNX", *PLAIN)
 MEMORY = "Peak memory of a step beyond its inputs and outputs, in MB"
 
 # For each table, a row's cells by column.
 Rows = dict[str, dict[str, Any]]
 
 
-def enter(work: Workload) -> dict[str, Contender]:
+def enter(work: Workload, names: Iterable[str] = CONTENDERS) -> dict[str, Contender]:
     tf.get_logger().setLevel("ERROR")  # It mistakes the contenders for retracing.
-    made = {name: make(work) for name, make in CONTENDERS.items()}
+    made = {name: CONTENDERS[name](work) for name in names}
     return {name: contender for name, contender in made.items() if contender}
 
 
@@ -51,10 +54,11 @@ def measure_times(workload: str) -> Rows:
     functions = {name: c.step for name, c in field.items() if c.step}
     step, share = beside_the_floor(functions, floor.of_layer(work))
     forward = measure.timings({name: c.forward for name, c in field.items()})
+    against = [(name, "native") for name in ("plain", "PyTorch", "Open3D")]
     rows = {
-        "Training step, in milliseconds": cells(step, ("plain", "native")) | share,
+        "Training step, in milliseconds": cells(step, *against) | share,
         "Forward pass, in milliseconds": cells(
-            forward, ("plain", "ONNX"), ("ONNX", "native")
+            forward, ("plain", "ONNX"), ("ONNX", "native"), *against[1:]
         ),
     }
     if workload in STACKS:
@@ -88,7 +92,7 @@ def cells(times: dict[str, measure.Timing], *ratios: tuple[str, str]) -> dict[st
 
 def measure_memory(workload: str) -> dict[str, str]:
     work, row = WORKLOADS[workload](), {}
-    for name, contender in enter(work).items():
+    for name, contender in enter(work, OWN_AND_PLAIN).items():
         run = contender.step or contender.forward
         gradients = [work.nodes, work.kernel] if contender.step else []
         outputs = sum(array.nbytes for array in [work.upstream, *gradients]) / 1e6

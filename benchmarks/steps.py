@@ -40,11 +40,13 @@ def layer(
     return _traced(convolve, arrays, work.upstream)
 
 
-def stack(work: Workload) -> Contender:
+def stack(
+    work: Workload, kind: Any = gdl.layers.SplineConv, dtype: str = "float32"
+) -> Contender:
     """Layers with root, bias and ReLU, and as many filters as there are channels."""
     options = (work.kernel_size, work.degree, False, work.aggregation)
     layers = [
-        gdl.layers.SplineConv(work.nodes.shape[-1], *options, activation="relu")
+        kind(work.nodes.shape[-1], *options, activation="relu", dtype=dtype)
         for _ in range(STACK_DEPTH)
     ]
     for each in layers:
@@ -56,8 +58,8 @@ def stack(work: Workload) -> Contender:
         return x
 
     weights = [weight.value for each in layers for weight in each.weights]
-    arrays = (work.nodes, work.edges, work.pseudo)
-    return _traced(forward, arrays, work.nodes[::-1], weights)
+    nodes = tf.cast(work.nodes, layers[0].compute_dtype)
+    return _traced(forward, (nodes, work.edges, work.pseudo), nodes[::-1], weights)
 
 
 def _traced(

@@ -1,5 +1,6 @@
-"""The peers: SplineConv in plain PyTorch, three ways, and PyTorch Geometric's."""
+"""The peers: SplineConv in plain PyTorch, four ways, and PyTorch Geometric's."""
 
+import functools
 import importlib.util
 import statistics
 import time
@@ -72,6 +73,52 @@ class Peers:
             count, points, signals, -1
         )
         return self._normalize(sums.transpose(1, 2).flatten(2) @ kernel.flatten(0, 1))
+
+    def by_bmm(self, nodes: Tensor, kernel: Tensor) -> Tensor:
+        """Pads each target's edges to a row, and multiplies its dense basis by its
+        sources. Chunks of targets keep that in a CPU's cache."""
+        weights, rows = self._terms(torch.zeros_like(self.targets))
+        sources, places, width = self._padded_lists
+        size = len(nodes) * width
+        if places is not None:
+            weights = weights.new_zeros(size, weights.shape[1]).index_copy(
+                0, places, weights
+            )
+            rows = rows.new_zeros(size, rows.shape[1]).index_copy(0, places, rows)
+        (_, signals, channels), points = nodes.shape, len(kernel)
+        step = width * max(1, 2**19 // (max(points, width) * signals * channels))
+        gathered = nodes.flatten(1).index_select(0, sources)
+        outputs = []
+        for x, w, r in zip(
+            *(t.split(step) for t in (gathered, weights, rows)), strict=True
+        ):
+            basis = (
+                w.new_zeros(len(w), points).scatter_(1, r, w).view(-1, width, points)
+            )
+            sums = torch.bmm(basis.transpose(1, 2), x.view(len(basis), width, -1))
+            sums = sums.view(len(basis), points, signals, channels).transpose(1, 2)
+            outputs.append(sums.flatten(2) @ kernel.flatten(0, 1))
+        return self._normalize(torch.cat(outputs))
+
+    @functools.cached_property
+    def _padded_lists(self) -> tuple[Tensor, Tensor | None, int]:
+        """Each slot's source, each edge's slot unless they are in order, and the width.
+        It is left out of the time, as a search could give its result so."""
+        order = torch.argsort(self.targets, stable=True)
+        degrees = torch.bincount(self.targets, minlength=len(self.nodes))
+        width, numbers = (
+            int(degrees.max()),
+            torch.arange(len(order), device=order.device),
+        )
+        starts, places = degrees.cumsum(0) - degrees, torch.empty_like(order)
+        places[order] = (
+            numbers - starts[self.targets[order]] + self.targets[order] * width
+        )
+        sources = order.new_zeros(len(degrees) * width).index_copy(
+            0, places, self.sources
+        )
+        is_in_order = len(sources) == len(places) and torch.equal(places, numbers)
+        return sources, None if is_in_order else places, width
 
     def pyg(self) -> Way | None:
         """None where PyTorch Geometric or its spline operator is not installed."""

@@ -90,7 +90,7 @@ struct Batch {
 // One thread's.
 template <typename T>
 struct Scratch {
-  cpu::Multiplier<T> multiplier;
+  cpu::Multiplier<T> multiplier{Shape{}};
   cpu::Buffer<T> sums;
 };
 
@@ -140,9 +140,10 @@ void project(Call& call) {
         const Range columns = cpu::panel_at<T>(column, band.last);
         kernels.copy(right.from(first), rows, columns, panel);
         batch.weigh({panel, cpu::kPanel<T>, rows, columns.size()}, first);
-        kernels.correlate(left.from(first), panel, rows,
-                          {sums + column, right.columns, left.columns, columns.size()},
-                          first > span.first, ahead);
+        kernels.products.correlate(
+            left.from(first), panel, rows,
+            {sums + column, right.columns, left.columns, columns.size()},
+            first > span.first, ahead);
       }
     }
   };
