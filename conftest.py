@@ -19,7 +19,10 @@ tf.config.set_logical_device_configuration(
 
 QUICK_FOLDERS = (
     "keras_gdl/",
-    *(f"tests/{name}/" for name in ("files", "graph", "interop", "layers")),
+    *(
+        f"tests/{name}/"
+        for name in ("files", "graph", "interop", "layers", "transforms")
+    ),
 )
 
 

@@ -2,13 +2,14 @@
 
 import keras
 
-from keras_gdl import analysis, datasets, interop, layers, ops, plot
+from keras_gdl import analysis, datasets, interop, layers, ops, plot, transforms
 from keras_gdl.data.backup import Backup
 from keras_gdl.data.global_loss import GlobalLoss
 from keras_gdl.data.graph_dataset import GraphDataset
 from keras_gdl.data.graph_writer import save_graphs
 from keras_gdl.data.sampled_dataset import SampledDataset
 from keras_gdl.data.stored_graphs import load_graphs
+from keras_gdl.data.tiled_dataset import TiledDataset
 from keras_gdl.export.onnx_file import export_onnx
 from keras_gdl.export.saved_model import export_saved_model
 from keras_gdl.graph.coarsen import coarsen
@@ -28,6 +29,7 @@ __all__ = [
     "GraphDataset",
     "SampledDataset",
     "Spectrum",
+    "TiledDataset",
     "analysis",
     "coarsen",
     "covariance_graph",
@@ -43,6 +45,7 @@ __all__ = [
     "spectrum",
     "suggest_kernel_size",
     "surface_spectrum",
+    "transforms",
 ]
 
 if keras.backend.backend() != "tensorflow":

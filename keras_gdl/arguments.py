@@ -30,6 +30,12 @@ def check_positive(name: str, value: Any) -> float:
     return float(value)
 
 
+def check_share(name: str, value: Any) -> float:
+    if not _is_finite(value) or not 0 <= value <= 1:
+        raise ValueError(f"`{name}` must be a number from 0 to 1. Received: {value!r}.")
+    return float(value)
+
+
 def per_axis(name: str, value: Any, dimensions: int, of: str) -> list[Any]:
     """One value for each axis, from one value or that many."""
     if np.ndim(value) == 0:

@@ -159,9 +159,14 @@ class Batches(keras.utils.PyDataset):
         lap, index = taken // self._length, (taken + index) % self._length
         if current.shuffles_batches:
             index = self._permutation(3, lap, self._length)[index]
+        is_shuffled = self._shuffle and current.method != "predict"
+        return self._items(index, lap if is_shuffled else None)
+
+    def _items(self, index: int, lap: int | None) -> np.ndarray:
+        """Those of a batch, in that lap's order or else in the given one."""
         start = index * self._batch_size
         end = min(start + self._batch_size, self._count)
-        if self._shuffle and current.method != "predict":
+        if lap is not None:
             return self._permutation(0, lap, self._count)[start:end]
         return np.arange(start, end)
 

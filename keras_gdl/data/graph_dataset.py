@@ -7,12 +7,15 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_gdl.arguments import check_integer
 from keras_gdl.data import steps
 from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, with_first
-from keras_gdl.data.examples import Drawn, Example, Examples, Transform, spread
+from keras_gdl.data.examples import Drawn, Example, Examples, spread
 from keras_gdl.data.labels import LEVELS, Labels, Taken
+from keras_gdl.data.packing import Packing
 from keras_gdl.graph.batch import arrays_of, join_graphs, layout_of
 from keras_gdl.graph.graph import Graph
+from keras_gdl.transforms.chain import Transform
 
 # For each level, an input that has as many rows as the labels.
 _LEADING_INPUTS = {"graph": "graph_sizes", "node": "graph_ids", "edge": "edges"}
@@ -35,16 +38,20 @@ class GraphDataset(Batches):
             follows a `transform` that uses `Graph.subgraph`. For a model
             with several outputs, a dict of these.
         sample_weights: Like `labels`. One weight for a graph applies to all its rows.
-        batch_size: Examples in each batch.
+        batch_size: Examples in each batch. Defaults to 32, or with `max_nodes` to as
+            many as fit.
         shuffle: Whether to take the examples in a new order each epoch. `predict`
             always takes them in the given order.
         seed: Fixes the order and the augmentation. Defaults to a draw that
             `keras.utils.set_random_seed` fixes.
         transform: `transform(graph, rng) -> Graph` augments each graph as it is taken.
-            `rng` follows from the seed, the epoch and the example's index.
+            A list of them, such as those in `gdl.transforms`, is applied in turn. `rng`
+            follows from the seed, the epoch and the example's index.
         label_level: `"graph"`, `"node"` or `"edge"`, or a dict of them. A key needs
             none. Other labels need it on edges, and where their shapes fit two levels.
         faces: Whether to add the graphs' triangles as the input `faces`, `[F, 3]`.
+        max_nodes: Fills each batch up to this many nodes, as counted before
+            `transform`. A larger example gets a batch of its own.
         **kwargs: The arguments of `keras.utils.PyDataset`, such as `workers`.
 
     Example:
@@ -60,16 +67,24 @@ class GraphDataset(Batches):
         graphs: Sequence[Example] | Graph,
         labels: Any = None,
         sample_weights: Any = None,
-        batch_size: int = 32,
+        batch_size: int | None = None,
         shuffle: bool = False,
         seed: int | None = None,
-        transform: Transform | None = None,
+        transform: Transform | Sequence[Transform] | None = None,
         label_level: str | Mapping[str, str] | None = None,
         faces: bool = False,
+        max_nodes: int | None = None,
         **kwargs: Any,
     ) -> None:
         self._examples = examples = Examples(graphs, transform)
+        if batch_size is None:
+            batch_size = 32 if max_nodes is None else len(examples)
         super().__init__(len(examples), batch_size, shuffle, seed, **kwargs)
+        self._max_nodes, self._packing = max_nodes, None
+        if max_nodes is not None:
+            self._max_nodes = check_integer("max_nodes", max_nodes, high=2**62)
+            self._packing = Packing(examples.sizes(), self._max_nodes, batch_size)
+            self._length = len(self._packing.in_order)
         # Keras casts every batch to the types of the first, so they are fixed here.
         surveyed = {
             number: examples.transformed(members, self._seed, 0, number).after
@@ -143,7 +158,15 @@ class GraphDataset(Batches):
         numbers, outputs = spread(self._count, 8), self._outputs.values()
         examples = map(self._examples.load, numbers)
         graphs = [[*arrays_of(g).values()] for each in examples for g in each.values()]
-        return graphs, [output.given(spread(self._count, 100)) for output in outputs]
+        labels = [output.given(spread(self._count, 100)) for output in outputs]
+        return graphs, labels, self._max_nodes
+
+    def _items(self, index: int, lap: int | None) -> np.ndarray:
+        if self._packing is None:
+            return super()._items(index, lap)
+        if lap is None:
+            return np.array(self._packing.in_order[index])
+        return np.array(self._packing.shuffled(0, self._seed, lap)[index])
 
     def _batch(
         self, numbers: np.ndarray, epoch: int, share: slice = slice(None)

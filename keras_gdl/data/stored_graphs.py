@@ -86,6 +86,9 @@ class StoredGraphs(Sequence[Graph]):
             by_key[_LEVELS[count], key or field] = list(parts)
         return by_key, rows[:, NODES].copy()
 
+    def _sizes(self) -> np.ndarray:
+        return self._folder.index[:, NODES][np.asarray(self._numbers, int)]
+
     def _one_of_each_mix(self) -> list[int]:
         """Graphs that show all the arrays and types there are, with rows if any has."""
         sizes = self._folder.index[:, :FACES][np.asarray(self._numbers, int)]

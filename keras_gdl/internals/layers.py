@@ -28,6 +28,14 @@ def mask_of(tensor: Any) -> tf.Tensor | None:
     return getattr(tensor, "_keras_mask", None)
 
 
+def take_rows(tensor: tf.Tensor, rows: tf.Tensor) -> tf.Tensor:
+    """With those rows of its mask, which Keras has no public way to set."""
+    result = tf.gather(tensor, rows)
+    if (mask := mask_of(tensor)) is not None:
+        result._keras_mask = tf.gather(mask, rows)
+    return result
+
+
 def added_losses(layer: keras.Layer) -> list[Any]:
     """Those of `add_loss` and of the activity regularizer, in the last call.
 
