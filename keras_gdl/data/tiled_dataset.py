@@ -361,5 +361,5 @@ def _classes_of(model: keras.Model, name: str | None) -> tuple[int, Any] | None:
     )
     if output is None or "sparsecategorical" not in repr(loss).lower().replace("_", ""):
         return None
-    config = loss.get_config() if hasattr(loss, "get_config") else {}
+    config = loss.get_config() if isinstance(loss, keras.losses.Loss) else {}
     return output.shape[-1], config.get("ignore_class")

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 # a fault in another doesn't keep the geometry from loading.
 Attributes = dict[str, Callable[[], np.ndarray]]
 
-_NORMALS = [
+NORMALS = [
     ("nx", "ny", "nz"),
     ("normal_x", "normal_y", "normal_z"),
     ("normalx", "normaly", "normalz"),
@@ -40,6 +42,11 @@ class Contents:
     attributes: Attributes = dataclasses.field(default_factory=dict)
     # Whether the triangles keep their faces' order. See `polygons.triangulate`.
     in_order: bool = False
+
+
+def as_identifier(name: str) -> str:
+    """An attribute's key, which becomes the name of a model's input."""
+    return re.sub(r"\W|^(?=\d)", "_", name)
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray, step: int = 1) -> np.ndarray:
@@ -142,12 +149,17 @@ def cloud_of_columns(
             f"its points have no `{missing[0]}`, only {', '.join(columns) or 'nothing'}"
         )
     attributes = dict(columns)
-    for group in _NORMALS:
+    for group in NORMALS:
         if names.keys() >= set(group):
             attributes.setdefault("normals", functools.partial(stack, group))
     for group in _COLORS:
         if names.keys() >= set(group):
             attributes.setdefault("colors", functools.partial(colors, group))
+    # `Graph.to_file` writes an array of several columns so.
+    for stem in [name.removesuffix("_0") for name in columns if name.endswith("_0")]:
+        numbered = (f"{stem}_{number}" for number in itertools.count())
+        parts = list(itertools.takewhile(columns.__contains__, numbered))
+        attributes.setdefault(stem, functools.partial(stack, parts))
     return Contents(stack(axes), attributes=attributes)
 
 
@@ -161,6 +173,6 @@ def require_bytes(what: str, needed: int, present: int) -> None:
 
 def missing_library(kind: str, requirement: str, error: ImportError) -> ImportError:
     return ImportError(
-        f"Reading {kind} files needs {error.name or 'another library'}. Install it "
+        f"{kind} files need {error.name or 'another library'}. Install it "
         f'with: pip install "{requirement}"'
     )

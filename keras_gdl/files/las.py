@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from keras_gdl.files import las_extras
 from keras_gdl.files.contents import (
     Attributes,
     Contents,
@@ -21,19 +22,34 @@ from keras_gdl.files.contents import (
 _HEADER, _RECORD_HEADER = 227, 54
 _LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # By point format, in LAZ 1.4.
 _EXTRA_BYTES = (b"LASF_Spec", 4)  # The records that describe extra dimensions.
-# A dimension's type, options, name, value for no data, scales and offsets.
-_DIMENSION = struct.Struct("<2xBB32s4x24s48x24s24s32x")
-_TYPES = ("u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f4", "f8")
-_HAS_NO_DATA, _HAS_SCALE, _HAS_OFFSET = 1, 8, 16
 _CHUNK = 1 << 24  # Bytes of points at a time: a compressed file's count can be false.
 
 
 def read(stream: BinaryIO) -> Contents:
+    points, descriptions = read_points(stream)
+
+    def column(name: str) -> np.ndarray:
+        with _as_damage():
+            return np.array(points[name])
+
+    columns: Attributes = {n: functools.partial(column, n) for n in _names(points)}
+    columns |= {name: x.get for name, x in extras_of(points, descriptions).items()}
+    return cloud_of_columns(columns)
+
+
+def require_libraries() -> None:
     try:
-        import laspy
-        import lazrs
+        import laspy  # noqa: F401
+        import lazrs  # noqa: F401
     except ImportError as error:
         raise missing_library("LAS and LAZ", "laspy[lazrs]", error) from error
+
+
+def read_points(stream: BinaryIO) -> tuple[Any, bytes]:
+    """laspy's record of the points, and the descriptions of their extra bytes."""
+    require_libraries()
+    import laspy
+    import lazrs
 
     size = _check_header(stream)
     stream, descriptions = _without_extra_dimensions(stream)
@@ -46,35 +62,34 @@ def read(stream: BinaryIO) -> Contents:
         _check_chunks(lazrs, stream, header, size)
     else:
         _check_points(header, size)
+    data = bytearray()  # It grows in place, where joining the chunks would copy all.
     with _as_damage(), stream:
-        chunks = reader.chunk_iterator(_CHUNK // header.point_format.size)
-        arrays = [chunk.array for chunk in chunks]
-    if not arrays:
+        for chunk in reader.chunk_iterator(_CHUNK // header.point_format.size):
+            data += chunk.array.tobytes()
+    if not data:
         raise ValueError("it has no vertices")
     if not (np.isfinite([header.scales, header.offsets]).all() and header.scales.all()):
         raise ValueError(
             f"it is damaged: its scales are {header.scales}, and its offsets "
             f"{header.offsets}"
         )
+    array = np.frombuffer(data, header.point_format.dtype())
     points = laspy.ScaleAwarePointRecord(
-        np.concatenate(arrays), header.point_format, header.scales, header.offsets
+        array, header.point_format, header.scales, header.offsets
     )
+    return points, descriptions
 
-    def column(name: str) -> np.ndarray:
-        with _as_damage():
-            return np.array(points[name])
 
-    # X, Y and Z are the stored integers. In lower case they are scaled and moved.
-    names = [
-        n.lower() if n in ("X", "Y", "Z") else n
-        for n in header.point_format.standard_dimension_names
-    ]
-    columns: Attributes = {name: functools.partial(column, name) for name in names}
+def extras_of(points: Any, descriptions: bytes) -> dict[str, las_extras.Extra]:
     rows = points.array.view(np.uint8).reshape(len(points), -1)
-    _add_extras(
-        columns, rows[:, header.point_format.num_standard_bytes :], descriptions
-    )
-    return cloud_of_columns(columns)
+    extra_bytes = rows[:, points.point_format.num_standard_bytes :]
+    return las_extras.extras_of(extra_bytes, descriptions, _names(points))
+
+
+def _names(points: Any) -> list[str]:
+    """X, Y and Z are the stored integers. In lower case they are scaled and moved."""
+    names = points.point_format.standard_dimension_names
+    return [name.lower() if name in ("X", "Y", "Z") else name for name in names]
 
 
 def _without_extra_dimensions(file: BinaryIO) -> tuple[BinaryIO, bytes]:
@@ -91,52 +106,13 @@ def _without_extra_dimensions(file: BinaryIO) -> tuple[BinaryIO, bytes]:
             start = place + _RECORD_HEADER
             if (user.partition(b"\0")[0], kind) == _EXTRA_BYTES:
                 record = bytes(data[start : start + length])
-                descriptions += record[: len(record) - len(record) % _DIMENSION.size]
+                descriptions += record[
+                    : len(record) - len(record) % las_extras.DESCRIPTION.size
+                ]
                 data[place + 2 : place + 18] = bytes(16)
             place = start + length
     stream.seek(0)
     return stream, descriptions
-
-
-def _add_extras(columns: Attributes, rows: np.ndarray, descriptions: bytes) -> None:
-    """Adds the dimensions for which the points' extra bytes, `rows`, have room."""
-    for kind, options, label, *values in _DIMENSION.iter_unpack(descriptions):
-        # Type 0 is plain bytes, and its options count them.
-        dtype = np.dtype("<" + _TYPES[(kind - 1) % 10] if kind else "u1")
-        size = dtype.itemsize * ((kind + 9) // 10 if kind else options)
-        if kind > 30 or size > rows.shape[1]:
-            break
-        name = label.partition(b"\0")[0].decode(errors="replace")
-        while name in columns:
-            name = f"extra_{name}"
-        own, rows = rows[:, :size], rows[:, size:]
-        columns[name] = functools.partial(
-            _extra, own, dtype, options * (kind > 0), *values
-        )
-    if rows.size:
-        columns["ExtraBytes"] = lambda: rows[:, 0] if rows.shape[1] == 1 else rows
-
-
-def _extra(
-    rows: np.ndarray,
-    dtype: np.dtype,
-    options: int,
-    no_data: bytes,
-    scales: bytes,
-    offsets: bytes,
-) -> np.ndarray:
-    values = stored = np.ascontiguousarray(rows).view(dtype)
-    width = stored.shape[1]
-    if options & _HAS_SCALE:
-        values = values * np.frombuffer(scales, "<f8", width)
-    if options & _HAS_OFFSET:
-        values = values + np.frombuffer(offsets, "<f8", width)
-    if options & _HAS_NO_DATA:
-        # It is stored in the widest type of its kind.
-        marks = np.frombuffer(no_data, f"<{dtype.kind}8", width).astype(dtype)
-        if (is_missing := stored == marks).any():
-            values = np.where(is_missing, np.nan, values)
-    return values[:, 0] if width == 1 else values
 
 
 @contextlib.contextmanager

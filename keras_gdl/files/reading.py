@@ -1,6 +1,5 @@
 """Picks a file's reader, and turns what it finds into checked arrays."""
 
-import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -8,7 +7,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from keras_gdl.files import gltf, las, obj, off, pcd, ply, polygons, stl, xyz
-from keras_gdl.files.contents import Attributes, Contents
+from keras_gdl.files.contents import Attributes, Contents, as_identifier
 
 _READERS: dict[str, Callable[[BinaryIO], Contents]] = {
     ".obj": obj.read,
@@ -75,11 +74,7 @@ def _check_indices(contents: Contents) -> None:
 
 
 def _chosen(present: Attributes, names: Iterable[str]) -> dict[str, np.ndarray]:
-    """The keys become a model's input names, so they are identifiers."""
-
-    def key(name: str) -> str:
-        return re.sub(r"\W|^(?=\d)", "_", name)
-
+    key = as_identifier
     known = {key(name): name for name in present} | {name: name for name in present}
     chosen: dict[str, str] = {}
     for name in names:

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from keras_gdl.arguments import check_integer, check_positive
-from keras_gdl.files import reading
+from keras_gdl.files import reading, writing
 from keras_gdl.graph import (
     arrays,
     conversion,
@@ -283,6 +283,43 @@ class Graph:
             **fields: Other arguments of `Graph`.
         """
         return cls(**{**conversion.fields_of_networkx(graph), **fields})
+
+    def to_file(
+        self, path: str | os.PathLike[str], like: str | os.PathLike[str] | None = None
+    ) -> None:
+        """Writes the points as PLY, LAS, LAZ or OBJ. The file appears only when whole.
+
+        PLY holds the positions, the faces and all `node_data`. LAS and LAZ hold no
+        faces, and need the `points` extra. Of the `node_data`, OBJ holds only `normals`
+        and `colors`. Edges aren't written: those of a mesh follow from its faces.
+
+        Args:
+            path: The file. Its extension, in either case, tells the format.
+            like: For LAS and LAZ, the file that the points came from, which may be
+                `path` itself. Its header, its records and every dimension that isn't
+                in `node_data` are kept. Other keys become extra dimensions.
+
+        Raises:
+            ValueError: If the graph is empty, has a value that the format can't hold,
+                or has other points than `like`.
+            OSError: If the file can't be written, as on a full disk.
+
+        Example:
+
+        >>> import tempfile
+        >>> scan = gdl.Graph([], positions=np.eye(3), node_data={"part": [2, 2, 6]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     scan.to_file(f"{folder}/scan.ply")
+        ...     gdl.Graph.from_file(f"{folder}/scan.ply", "part").node_data["part"]
+        array([2, 2, 6], dtype=int32)
+        """
+        source = None if like is None else Path(like)
+        try:
+            writing.write(
+                Path(path), self.positions, self.faces, self.node_data, source
+            )
+        except ValueError as error:
+            raise ValueError(f"Can't write {path}: {error}.") from error
 
     def to_adjacency(self) -> Any:
         """The `[N, N]` SciPy CSR array of the weights, which add up over duplicates."""

@@ -1,6 +1,7 @@
 """A dataset's `transform` argument, as one function."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,9 @@ class Chain:
 
     def __init__(self, transform: Transform | Sequence[Transform] | None) -> None:
         given = [] if transform is None else transform
-        self._steps = list(given) if isinstance(given, list | tuple) else [given]
+        self._steps: list[Any] = [given]
+        if isinstance(given, list | tuple):
+            self._steps = list(given)
         for step in self._steps:
             if not callable(step) or isinstance(step, type):
                 cure = " Make an instance of it." if isinstance(step, type) else ""
