@@ -112,6 +112,14 @@ def mesh_sides():
     return keras.Model({"positions": positions, "faces": faces}, x)
 
 
+def point_pairs():
+    """The nodes' features serve as their normals."""
+    graph = graph_inputs()
+    x, edges = graph["nodes"], graph["edges"]
+    pseudo = layers.PointPair()(graph["positions"], x, edges, graph["graph_ids"])
+    return keras.Model(graph, {"nodes_out": conv(2, 2)(x, edges, pseudo)})
+
+
 def fixed_grid():
     """Takes `[B, 12, 2]` signals."""
     graph = gdl.Graph.from_grid((3, 4), sigma=1.0)

@@ -71,7 +71,7 @@ def add_fixtures():
     arrays["faces"] = np.arange(12).reshape(4, 3)
     (folder := SAVED / gdl.__version__).mkdir(parents=True, exist_ok=True)
     spectral = models.fixed_grid, models.fixed_surface, models.own_spectra, any_spectrum
-    geometric = models.point_levels, models.mesh_sides
+    geometric = models.point_levels, models.mesh_sides, models.point_pairs
     for build in (*models.ON_BATCHES.values(), *spectral, *geometric):
         if any(SAVED.glob(f"*/{build.__name__}.keras")):
             continue

@@ -46,7 +46,7 @@ def downloaded(
                 origin=url, file_hash=sha256, cache_dir=folder, cache_subdir="."
             )
         except Exception as error:  # Keras raises the base class.
-            _explain_if_unwritable(error, destination)
+            explain_if_unwritable(error, destination)
             raise OSError(
                 f"{destination} is missing, and fetching {url} failed: {error}. Put it "
                 "there by hand, or set KERAS_GDL_DATA to the folder that holds it."
@@ -78,7 +78,7 @@ def whole_folder(url: str, member: str, destination: Path) -> None:
             *(OSError, EOFError, RuntimeError),
             *(tarfile.TarError, zipfile.BadZipFile, zlib.error),
         ) as error:
-            _explain_if_unwritable(error, destination)
+            explain_if_unwritable(error, destination)
             if not destination.is_dir():  # Else another process was first.
                 raise OSError(f"{url} doesn't unpack to {member}/: {error}") from error
 
@@ -114,7 +114,7 @@ def _check(folder: Path) -> None:
         ) from error
 
 
-def _explain_if_unwritable(error: Exception, destination: Path) -> None:
+def explain_if_unwritable(error: Exception, destination: Path) -> None:
     if isinstance(error, OSError) and error.errno in _UNWRITABLE:
         raise OSError(
             error.errno,

@@ -19,6 +19,7 @@ def export_onnx(
     path: str | os.PathLike[str],
     sample: Any = None,
     native: bool = False,
+    one_graph: bool = False,
 ) -> None:
     """Writes one file of standard ONNX operators, for graphs of any size.
 
@@ -33,13 +34,15 @@ def export_onnx(
     Args:
         model: A functional or subclassed model.
         path: The file to write.
-        sample: One batch of inputs, or a `GraphDataset` for its first. The file's
+        sample: One batch of inputs, or a dataset for its first. The file's
             outputs are then compared with the model's. A subclassed model needs it,
             unless it has been called on a dict.
         native: Whether to write the graph operations as ONNX functions. Stock
             onnxruntime runs such a file too. With the library from `python -m keras_gdl
             build --onnxruntime`, it runs the kernels that training uses. `sample` is
             then compared both with and without the library.
+        one_graph: Whether the file serves one graph at a time. It then takes no
+            `graph_ids` or `graph_sizes`, but makes them from the number of nodes.
 
     Raises:
         ValueError: If a layer has no ONNX form, if the model takes a gradient through
@@ -52,7 +55,10 @@ def export_onnx(
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Can't write {path}: its folder doesn't exist.")
     with _LOCK, tempfile.TemporaryDirectory("", ".partial-", path.parent) as folder:
-        signature, draft = Signature(model, sample), Path(folder, "model.onnx")
+        signature, draft = (
+            Signature(model, sample, one_graph),
+            Path(folder, "model.onnx"),
+        )
         with computing_in_float32(model):
             draft.write_bytes(onnx_model.build(signature, native).SerializeToString())
             verification.check_file(draft, signature, native)

@@ -9,13 +9,17 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_gdl.export.one_graph import reached
 from keras_gdl.export.signature import Signature
 from keras_gdl.internals.layers import layers_of
 from keras_gdl.ops import tracing
 
 
 def export_saved_model(
-    model: keras.Model, path: str | os.PathLike[str], sample: Any = None
+    model: keras.Model,
+    path: str | os.PathLike[str],
+    sample: Any = None,
+    one_graph: bool = False,
 ) -> None:
     """Writes a SavedModel of stock TensorFlow ops, which loads without this package.
 
@@ -27,11 +31,12 @@ def export_saved_model(
         path: The folder to write. It may hold an earlier SavedModel, but nothing else.
         sample: One batch of inputs, or a `GraphDataset`. A subclassed model needs it,
             unless it has been called on a dict.
+        one_graph: Whether it serves one graph at a time, as in `export_onnx`.
     """
     path = Path(path)
     if path.exists() and any(path.iterdir()) and not (path / "saved_model.pb").exists():
         raise FileExistsError(f"{path} holds files that aren't a SavedModel.")
-    serve, inputs = _pruned(Signature(model, sample))
+    serve, inputs = _pruned(Signature(model, sample, one_graph))
     archive = keras.export.ExportArchive()
     # Only layers without parts: Keras would trace a subclassed model again, on float
     # indices. The archive finds the variables by itself, but not the lookup tables.
@@ -57,14 +62,9 @@ def _pruned(signature: Signature) -> tuple[Callable[..., Any], list[tf.TensorSpe
     # A `tf.function` would also run the checks of results that nothing uses.
     with tracing.exporting(tracing.in_stock_ops):
         whole = tf.compat.v1.wrap_function(signature.call, signature.inputs)
-    reached, pending = set(), [tensor.op for tensor in whole.outputs]
-    while pending:
-        op = pending.pop()
-        if op not in reached:
-            reached.add(op)
-            pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+    ops = reached(whole.outputs)
     # Captured variables follow the inputs.
     pairs = zip(signature.inputs, whole.inputs, strict=False)
-    used = [(spec, tensor) for spec, tensor in pairs if tensor.op in reached]
+    used = [(spec, tensor) for spec, tensor in pairs if tensor.op in ops]
     part = whole.prune([tensor for _, tensor in used], whole.structured_outputs)
     return lambda *tensors: part(*tensors), [spec for spec, _ in used]

@@ -12,6 +12,8 @@ import tensorflow as tf
 
 from keras_gdl.data.batches import Batches
 from keras_gdl.data.graph_dataset import GraphDataset
+from keras_gdl.data.tiled_dataset import TiledDataset
+from keras_gdl.export.one_graph import counting_inputs, made_from, prefix_of
 from keras_gdl.graph.precision import are_distorted
 from keras_gdl.internals.layers import layers_of
 from keras_gdl.ops.tensors import MAX_UNUSED, require
@@ -21,7 +23,9 @@ _HALF_TYPES = ("float16", "bfloat16")
 
 
 class Signature:
-    def __init__(self, model: keras.Model, sample: Any = None) -> None:
+    def __init__(
+        self, model: keras.Model, sample: Any = None, one_graph: bool = False
+    ) -> None:
         if not isinstance(model, keras.Model):
             raise TypeError(
                 f"Expected a keras.Model. Received: {type(model).__name__}."
@@ -35,9 +39,13 @@ class Signature:
             if "int" in x.dtype and x.dtype not in ("int64", "uint64")
         }
         # Its arrays have a row for each node, edge or graph, unlike others'.
-        self.is_batch_of_graphs = isinstance(sample, GraphDataset)
+        self.is_batch_of_graphs = isinstance(sample, GraphDataset | TiledDataset)
         self._is_from_dataset = isinstance(sample, Batches)
+        if one_graph and self.is_batch_of_graphs:
+            sample = sample._batch(sample._numbers(0), sample._epoch, slice(1))[0]
         self.sample = sample = sample[0][0] if isinstance(sample, Batches) else sample
+        # For each input that the file makes by itself, the one whose rows it counts.
+        self._counted: dict[str, str] = {}
         if getattr(model, "inputs", None):
             inputs = (
                 model.input if isinstance(model, keras.Function) else model.inputs[0]
@@ -50,7 +58,7 @@ class Signature:
         self.inputs: list[tf.TensorSpec] = keras.tree.flatten(self._specs)
         self.feed = None
         if sample is not None:
-            values = self._values_of(sample)
+            values = self._values_of(sample, one_graph)
             self.inputs = list(map(self._wide_enough, self.inputs, values))
             self.feed = {
                 spec.name: np.asarray(value, spec.dtype.as_numpy_dtype)
@@ -59,10 +67,15 @@ class Signature:
         if self.feed is not None and not model.built:
             # Weights that were made during a trace would corrupt Keras's global state.
             self.call(*self.feed.values())
+        if one_graph:
+            self._counted = counting_inputs(self)
 
     def call(self, *tensors: Any) -> dict[str, tf.Tensor]:
         fitting = map(self._check_fit, self.inputs, tensors)
         checked = list(map(_check_emptiness, self.inputs, fitting))
+        names = [spec.name for spec in self.inputs]
+        for name, source in self._counted.items():
+            checked[names.index(name)] = made_from(name, checked[names.index(source)])
         inputs = keras.tree.pack_sequence_as(self._specs, checked)
         outputs = self.model(**inputs) if self._by_keyword else self.model(inputs)
         named = keras.tree.flatten_with_path(outputs)
@@ -116,7 +129,7 @@ class Signature:
             for name, shape in shapes.items()
         }
 
-    def _values_of(self, sample: Any) -> list[np.ndarray]:
+    def _values_of(self, sample: Any, one_graph: bool) -> list[np.ndarray]:
         if not isinstance(sample, Mapping):
             values = keras.tree.flatten(sample)
         else:
@@ -125,6 +138,9 @@ class Signature:
                 by_path.get(path, sample.get(spec.name))
                 for path, spec in keras.tree.flatten_with_path(self._specs)
             ]
+            for place, spec in enumerate(self.inputs if one_graph else ()):
+                if values[place] is None and prefix_of(spec.name) is not None:
+                    values[place] = np.zeros(0, np.int64)  # `call` replaces it.
         if len(values) != len(self.inputs) or any(value is None for value in values):
             names = [spec.name for spec in self.inputs]
             raise ValueError(f"`sample` must hold an array for each input: {names}.")

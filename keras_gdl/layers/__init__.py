@@ -19,6 +19,7 @@ from keras_gdl.layers.laplacian_spectrum import LaplacianSpectrum
 from keras_gdl.layers.locally_connected import LocallyConnected
 from keras_gdl.layers.mesh_edges import MeshEdges
 from keras_gdl.layers.nearest_edges import NearestEdges
+from keras_gdl.layers.point_pair import PointPair
 from keras_gdl.layers.polar import Polar
 from keras_gdl.layers.spectral_conv import SpectralConv
 from keras_gdl.layers.spherical import Spherical
@@ -46,6 +47,7 @@ __all__ = [
     "LocallyConnected",
     "MeshEdges",
     "NearestEdges",
+    "PointPair",
     "Polar",
     "SpectralConv",
     "Spherical",

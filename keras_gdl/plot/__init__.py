@@ -5,5 +5,6 @@ They need matplotlib, which the `plot` extra installs.
 
 from keras_gdl.plot.graphs import eigenvectors, hierarchy, impulse_response
 from keras_gdl.plot.kernels import kernel, usage
+from keras_gdl.plot.segmentation import labels
 
-__all__ = ["eigenvectors", "hierarchy", "impulse_response", "kernel", "usage"]
+__all__ = ["eigenvectors", "hierarchy", "impulse_response", "kernel", "labels", "usage"]

@@ -20,7 +20,7 @@ def view(graph: Graph) -> np.ndarray:
 
 
 def draw(
-    axes: Any, graph: Graph, values: np.ndarray, cmap: str, clim: tuple[float, float]
+    axes: Any, graph: Graph, values: np.ndarray, cmap: Any, clim: tuple[float, float]
 ) -> Any:
     """Draws from back to front, and returns the scale for a colour bar."""
     from matplotlib.cm import ScalarMappable

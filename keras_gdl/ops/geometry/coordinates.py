@@ -88,20 +88,20 @@ def cartesian(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.
 
 
 def distance(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.Tensor:
-    lengths = _length(offsets)
+    lengths = length(offsets)
     return lengths[:, None] / geometry.divisors(lengths, scale)
 
 
 def polar(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.Tensor:
     x, y = tf.unstack(offsets, axis=1)
-    return tf.concat([distance(offsets, geometry, scale), _turns(y, x)[:, None]], 1)
+    return tf.concat([distance(offsets, geometry, scale), turns(y, x)[:, None]], 1)
 
 
 def spherical(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.Tensor:
     x, y, z = tf.unstack(offsets, axis=1)
     # This is acos(z / length) / π, without its infinite slope at the poles.
-    inclination = 2 * _turns(_length(offsets[:, :2]), z)
-    angles = tf.stack([_turns(y, x), inclination], axis=1)
+    inclination = 2 * turns(length(offsets[:, :2]), z)
+    angles = tf.stack([turns(y, x), inclination], axis=1)
     return tf.concat([distance(offsets, geometry, scale), angles], 1)
 
 
@@ -140,7 +140,7 @@ def _arctan_in_onnx(ratios: tf.Tensor) -> tf.Tensor:
     return ratios * series
 
 
-def _length(offsets: tf.Tensor) -> tf.Tensor:
+def length(offsets: tf.Tensor) -> tf.Tensor:
     """The rows' Euclidean norms, with a zero gradient at zero."""
     squares = tf.reduce_sum(tf.square(offsets), axis=1)
     is_zero = tf.equal(squares, 0)
@@ -148,7 +148,7 @@ def _length(offsets: tf.Tensor) -> tf.Tensor:
     return tf.where(is_zero, tf.zeros_like(roots), roots)
 
 
-def _turns(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
+def turns(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
     """The angle of (x, y) as a share of the full circle, and 0 at the origin.
 
     Written with atan of a ratio in [-1, 1], whose slope is finite.
@@ -159,5 +159,5 @@ def _turns(y: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
         tf.equal(run, 0), tf.ones_like(run), run
     )
     quarters = tf.cast(is_steep, x.dtype) + 2 * tf.cast(run < 0, x.dtype)
-    turns = arctan(ratio) / (2 * math.pi) + quarters / 4
-    return turns + tf.cast(turns < 0, x.dtype)
+    shares = arctan(ratio) / (2 * math.pi) + quarters / 4
+    return shares + tf.cast(shares < 0, x.dtype)
