@@ -1,6 +1,6 @@
 """A user's sequence of graphs, or of dicts of graphs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ from keras_gdl.data import row_order
 from keras_gdl.data.stored_graphs import StoredGraphs
 from keras_gdl.graph.batch import Layout, arrays_of, hardest_to_hold, join_arrays
 from keras_gdl.graph.graph import Graph
-from keras_gdl.transforms.chain import Chain, Transform
 
 Example = Graph | Mapping[str, Graph]
+Transform = Callable[[Graph, np.random.Generator], Graph]
 
 # An example's graphs by key. A lone graph has the key None.
 Members = Mapping[str | None, Graph]
@@ -31,9 +31,7 @@ class Drawn(NamedTuple):
 
 class Examples:
     def __init__(
-        self,
-        graphs: Sequence[Example] | Graph,
-        transform: Transform | Sequence[Transform] | None,
+        self, graphs: Sequence[Example] | Graph, transform: Transform | None
     ) -> None:
         self._graphs = [graphs] if isinstance(graphs, Graph) else by_position(graphs)
         if not length_of(self._graphs):
@@ -46,7 +44,7 @@ class Examples:
                 "`graphs` must be a sequence. Received: a dict. Pass its values as a "
                 "list, or for one example of several graphs, put it into a list."
             )
-        self.transform = Chain(transform)
+        self.transform = transform
         self.keys = list(_members(self._graphs[0], 0))
         self._key_set = set(self.keys)
         # For each member, the levels whose labels are given beside the graphs.
@@ -54,6 +52,13 @@ class Examples:
 
     def __len__(self) -> int:
         return len(self._graphs)
+
+    def sizes(self) -> np.ndarray:
+        """Each example's number of nodes, before `transform`."""
+        if isinstance(self._graphs, StoredGraphs):
+            return self._graphs._sizes()
+        examples = (self.load(number).values() for number in range(len(self)))
+        return np.array([sum(graph.num_nodes for graph in each) for each in examples])
 
     def load(self, number: int) -> Members:
         members = _members(self._graphs[number], number)
@@ -64,28 +69,26 @@ class Examples:
             )
         return members
 
-    def sizes(self) -> np.ndarray:
-        """Each example's number of nodes, before `transform`."""
-        if isinstance(self._graphs, StoredGraphs):
-            return self._graphs._sizes()
-        examples = (self.load(number).values() for number in range(len(self)))
-        return np.array([sum(graph.num_nodes for graph in each) for each in examples])
-
     def transformed(self, members: Members, *seed: int) -> Drawn:
-        if not self.transform:
+        if self.transform is None:
             return Drawn(members, members, {})
         rng, after, marks = np.random.default_rng([1, *seed]), {}, {}
         for key in self.keys:
-            after[key], marks[key] = row_order.transformed(
-                members[key], self.marked[key], self.transform, rng
+            graph = self.transform(
+                row_order.marked(members[key], self.marked[key]), rng
             )
+            if not isinstance(graph, Graph):
+                raise TypeError(
+                    f"`transform` must return a Graph, not {type(graph).__name__}."
+                )
+            after[key], marks[key] = row_order.unmarked(graph)
         return Drawn(members, after, marks)
 
     def joined_as_stored(
         self, numbers: Sequence[int], floats: str, layout: Layout
     ) -> dict[str, np.ndarray] | None:
         """The batch, if it can come straight from a folder's arrays."""
-        if self.transform or not isinstance(self._graphs, StoredGraphs):
+        if self.transform is not None or not isinstance(self._graphs, StoredGraphs):
             return None
         if (found := self._graphs._arrays(numbers)) is None:
             return None

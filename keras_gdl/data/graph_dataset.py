@@ -10,12 +10,12 @@ import numpy as np
 from keras_gdl.arguments import check_integer
 from keras_gdl.data import steps
 from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, with_first
-from keras_gdl.data.examples import Drawn, Example, Examples, spread
+from keras_gdl.data.examples import Drawn, Example, Examples, Transform, spread
 from keras_gdl.data.labels import LEVELS, Labels, Taken
 from keras_gdl.data.packing import Packing
 from keras_gdl.graph.batch import arrays_of, join_graphs, layout_of
 from keras_gdl.graph.graph import Graph
-from keras_gdl.transforms.chain import Transform
+from keras_gdl.transforms.chain import Chain
 
 # For each level, an input that has as many rows as the labels.
 _LEADING_INPUTS = {"graph": "graph_sizes", "node": "graph_ids", "edge": "edges"}
@@ -76,7 +76,7 @@ class GraphDataset(Batches):
         max_nodes: int | None = None,
         **kwargs: Any,
     ) -> None:
-        self._examples = examples = Examples(graphs, transform)
+        self._examples = examples = Examples(graphs, Chain(transform) or None)
         if batch_size is None:
             batch_size = 32 if max_nodes is None else len(examples)
         super().__init__(len(examples), batch_size, shuffle, seed, **kwargs)

@@ -5,23 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from keras_gdl.graph.graph import Graph
-from keras_gdl.transforms.chain import Chain
 
 # The rows' numbers travel through the transform in the graph's data, under these keys.
 _KEYS = {"node": "node_of_label", "edge": "edge_of_label"}
-# Among the marks if they need no check. A mirrored grid would look reordered.
-_ARE_SURE = "are_sure"
 
 
-def transformed(
-    graph: Graph, levels: set[str], transform: Chain, rng: np.random.Generator
-) -> tuple[Graph, dict[str, np.ndarray]]:
-    """With what has become of the numbers of these levels' rows."""
-    after, marks = _unmarked(transform(_marked(graph, levels), rng))
-    return after, marks | ({_ARE_SURE: np.array(True)} if transform.is_ours else {})
-
-
-def _marked(graph: Graph, levels: set[str]) -> Graph:
+def marked(graph: Graph, levels: set[str]) -> Graph:
     if not levels:
         return graph
     fields = graph._arguments()
@@ -30,7 +19,7 @@ def _marked(graph: Graph, levels: set[str]) -> Graph:
     return Graph._unchecked(fields)
 
 
-def _unmarked(graph: Graph) -> tuple[Graph, dict[str, np.ndarray]]:
+def unmarked(graph: Graph) -> tuple[Graph, dict[str, np.ndarray]]:
     """With the marks that have come through, by level."""
     if not any(key in getattr(graph, f"{k}_data") for k, key in _KEYS.items()):
         return graph, {}
@@ -50,8 +39,6 @@ def earlier_rows(
 
     `subgraph` moves the marks. A transform that moves the arrays by itself doesn't.
     """
-    if _ARE_SURE in marks:
-        return marks[level]
     count = count_rows(before, level)
     same = np.arange(count)
     own = marks.get(level, same)

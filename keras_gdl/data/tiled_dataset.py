@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from keras_gdl.arguments import check_finite, check_positive
-from keras_gdl.data import row_order, steps, uncounted
+from keras_gdl.data import steps, uncounted
 from keras_gdl.data.batches import Batch, Batches, float_type, keras_inputs, with_first
 from keras_gdl.data.examples import by_position, length_of, spread
 from keras_gdl.data.labels import narrowed
@@ -25,6 +25,8 @@ _GRID, _RANDOM, _PREDICTION = range(3)
 _ATTEMPTS = 32
 # So many tiles from the origin, float32 begins to take from a tile's geometry.
 _FAR = 16
+# In `node_data` while a tile is transformed.
+_ROW = "row_in_tile"
 
 
 class Tile(NamedTuple):
@@ -212,8 +214,8 @@ class TiledDataset(Batches):
     def _some_arrays(self) -> Any:
         scans = [self._tilings[n].graph for n in spread(len(self._tilings), 8)]
         labels = [output.some_arrays() for output in self._outputs.values()]
-        shape = np.array([self.size]), np.array([self.margin])
-        return [[*arrays_of(scan).values()] for scan in scans], labels, shape
+        options = np.array([self.size]), np.array([self.margin]), repr(self._transform)
+        return [[*arrays_of(scan).values()] for scan in scans], labels, options
 
     def _cut(
         self, number: int, rng: np.random.Generator | None = None
@@ -247,20 +249,20 @@ class TiledDataset(Batches):
         fields = self._tilings[scan].part(rows)._arguments()
         for output in self._outputs.values():
             fields["node_data"] |= {k: x[scan][rows] for k, x in output.arrays.items()}
-        before = Graph._unchecked(fields)
         if not self._transform:
-            return Tile(scan, before, rows, in_margin)
+            return Tile(scan, Graph._unchecked(fields), rows, in_margin)
+        fields["node_data"][_ROW] = np.arange(len(rows))
         rng = np.random.default_rng([1, self._seed, epoch, number])
-        after, marks = row_order.transformed(before, {"node"}, self._transform, rng)
-        earlier = row_order.earlier_rows(before, after, "node", marks)
+        fields = self._transform(Graph._unchecked(fields), rng)._arguments()
         keys = [key for output in self._outputs.values() for key in output.arrays]
-        if earlier is None or not after.node_data.keys() >= set(keys):
+        if lost := [key for key in (*keys, _ROW) if key not in fields["node_data"]]:
             raise ValueError(
-                "`transform` must keep a tile's `node_data`, and crop or reorder its "
-                "points only with `graph.subgraph`, so that margins and labels can "
-                f"follow. Received: {after}, from {before}."
+                "`transform` must keep a tile's `node_data`, so that margins and "
+                f"labels can follow their points, but it has lost {lost}. Crop with "
+                "`tile.subgraph`, and give a new graph `node_data=tile.node_data`."
             )
-        return Tile(scan, after, rows[earlier], in_margin[earlier])
+        earlier = fields["node_data"].pop(_ROW)
+        return Tile(scan, Graph._unchecked(fields), rows[earlier], in_margin[earlier])
 
     def _survey(self, faces: bool) -> Layout:
         """Keras casts every batch to the types of the first, so they are fixed here."""

@@ -29,12 +29,21 @@ _CLASSES = {
     5: "high vegetation",
     6: "building",
 }
+_COLORS = {
+    1: "#7b68b5",
+    2: "#d8c39a",
+    3: "#c3e05a",
+    4: "#62b84a",
+    5: "#1d6b3a",
+    6: "#d1583f",
+}
 
 
 class LidarHD(NamedTuple):
     train: list[Graph]
     test: list[Graph]
     classes: dict[int, str]
+    colors: dict[int, str]
     train_paths: list[Path]
     test_paths: list[Path]
 
@@ -56,8 +65,9 @@ def load_lidar_hd(
 
     Returns:
         A named tuple of the four western scans as `train`, the two eastern ones as
-        `test`, the names of the `classes` 1 to 6, and the files' `train_paths` and
-        `test_paths`. 210 points have the class 64, which is best ignored.
+        `test`, the names of the `classes` 1 to 6, their `colors` for `plot.labels`, and
+        the files' `train_paths` and `test_paths`. 210 points have the class 64, which
+        is best ignored.
     """
     require_libraries()
     root = data_folder("lidar-hd") if folder is None else Path(folder)
@@ -65,7 +75,8 @@ def load_lidar_hd(
     paths = [_checked_file(root, tile) for tile in _SHA256]
     scans = [Graph.from_file(path, [*names, "classification"]) for path in paths]
     cut = _TRAINING_TILES
-    return LidarHD(scans[:cut], scans[cut:], dict(_CLASSES), paths[:cut], paths[cut:])
+    classes = dict(_CLASSES), dict(_COLORS)
+    return LidarHD(scans[:cut], scans[cut:], *classes, paths[:cut], paths[cut:])
 
 
 def _checked_file(root: Path, tile: str) -> Path:

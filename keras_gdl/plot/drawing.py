@@ -94,5 +94,6 @@ def _network(
     )
     order = points[:, 2].argsort()
     inches = axes.get_position().height * axes.figure.get_figheight()
-    area = np.clip(1600 * inches**2 / len(points), 1, 80)
+    # Without links to show between them, the points close up into a surface.
+    area = np.clip((1600 if len(links) else 16000) * inches**2 / len(points), 1, 80)
     axes.scatter(*points[order, :2].T, area, colours[order], linewidths=0)

@@ -26,11 +26,18 @@ class Chain:
                     "`transform` must be a function `(graph, rng) -> Graph`, or a list "
                     f"of them. Received: {step!r:.200}.{cure}"
                 )
-        # Then rows move only through `Graph.subgraph`, and no class is renamed.
+        # Then no class is renumbered.
         self.is_ours = all(isinstance(step, BaseTransform) for step in self._steps)
 
     def __bool__(self) -> bool:
         return bool(self._steps)
+
+    def __repr__(self) -> str:
+        """The same in each run, unlike a function's address."""
+        return ", ".join(
+            repr(step) if isinstance(step, BaseTransform) else "a function"
+            for step in self._steps
+        )
 
     def __call__(self, graph: Graph, rng: np.random.Generator) -> Graph:
         for step in self._steps:

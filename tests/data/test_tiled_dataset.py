@@ -301,7 +301,7 @@ def test_a_label_beyond_the_classes_is_named_before_the_first_step():
         ({"labels": np.ones((300, 2)), "ignore": 0}, "one number for each point"),
         ({"labels": "kind", "class_weights": {0: -1}}, "at least 0"),
         ({"labels": "kind", "class_weights": "auto"}, "'balanced', 'sqrt'"),
-        ({"transform": lambda *_: scan(count=2)}, "only with `graph.subgraph`"),
+        ({"transform": lambda *_: scan(count=2)}, "must keep a tile's `node_data`"),
     ],
 )
 def test_bad_arguments_are_named(options, message):

@@ -130,8 +130,6 @@ def test_neither_a_crop_nor_dropout_empties_a_graph():
 def test_a_dataset_applies_a_list_in_turn_and_labels_follow():
     grid = gdl.Graph.from_grid((4, 4)).replace(edges=[])
     steps = [Center(), RandomScale(2, 2, about=0), RandomFlip(probability=1)]
-    inputs, labels = gdl.GraphDataset(grid, np.arange(16), transform=steps[2:])[0]
-    assert_array_equal(labels, np.arange(16))
     steps.append(RandomDropout(0.5))
     inputs, labels = gdl.GraphDataset(grid, np.arange(16), transform=steps)[0]
     assert len(labels) < 16
