@@ -55,6 +55,13 @@ class Examples:
     def __len__(self) -> int:
         return len(self._graphs)
 
+    def sizes(self) -> np.ndarray:
+        """Each example's number of nodes, before `transform`."""
+        if isinstance(self._graphs, StoredGraphs):
+            return self._graphs._sizes()
+        examples = (self.load(number).values() for number in range(len(self)))
+        return np.array([sum(graph.num_nodes for graph in each) for each in examples])
+
     def load(self, number: int) -> Members:
         members = _members(self._graphs[number], number)
         if members.keys() != self._key_set:
