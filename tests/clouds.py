@@ -14,6 +14,14 @@ KINDS = {
     ],
     "all equal": lambda rng, shape: np.full(shape, 0.3),
     "far away": lambda rng, shape: rng.normal(size=shape) + 4e6,
+    "far outliers": lambda rng, shape: (
+        rng.normal(size=shape)
+        * rng.choice([1, 1e4, 1e14], (shape[0], 1), p=[0.94, 0.03, 0.03])
+    ),
+    "uneven": lambda rng, shape: (
+        rng.normal(size=shape) * 10 ** rng.uniform(-6, 0, (shape[0], 1))
+        + rng.integers(3, size=(shape[0], 1))
+    ),
 }
 # Of the graphs' sources and targets. All graphs lie in the same place.
 SIZES = [
@@ -24,8 +32,8 @@ SIZES = [
 ]
 
 
-def draw(kind, sizes, axes=3, dtype="float32", is_shuffled=False):
-    rng, batch = np.random.default_rng(0), {}
+def draw(kind, sizes, axes=3, dtype="float32", is_shuffled=False, seed=0):
+    rng, batch = np.random.default_rng(seed), {}
     names = [("positions", "graph_ids"), ("targets", "target_ids")]
     for (name, ids_name), counts in zip(names, sizes, strict=True):
         ids = np.repeat(np.arange(len(counts)), np.array(counts, int))

@@ -33,7 +33,7 @@ def in_chunks(
 
     start = (0, tf.TensorArray(dtype, turns))
     results = tf.while_loop(lambda index, _: index < turns, turn, start)[1].stack()
-    return tf.reshape(results, [size_of(rows), size_of(results, 2)])
+    return tf.reshape(results, [size_of(rows), results.shape[2] or -1])
 
 
 def divide_up(values: Size, divisor: Size) -> tf.Tensor:

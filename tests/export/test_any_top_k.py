@@ -3,13 +3,13 @@
 import keras
 import numpy as np
 import onnx
-import tensorflow as tf
+import pytest
 from numpy.testing import assert_array_equal
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from keras_gdl.ops.geometry import neighbours
-from tests import models
+from keras_gdl import layers
+from tests import clouds, models
 from tests.export.models import assert_agree
 from tests.support import batch_of, exported
 
@@ -42,11 +42,11 @@ def test_a_u_net_gives_the_results_of_keras(tmp_path):
     assert_agree(evaluated(model, batch, tmp_path), model(batch))
 
 
-def test_the_lowest_column_wins_a_tie_in_a_search(tmp_path):
-    scores = -np.random.default_rng(0).integers(25, size=(50, 40)).astype("float32")
-    x = keras.Input((40,), name="scores")
-    choose = keras.layers.Lambda(
-        lambda x: neighbours.largest(x, tf.constant(7, tf.int64))[1], (7,)
-    )
-    found = evaluated(keras.Model(x, choose(x)), {"scores": scores}, tmp_path)
-    assert_array_equal(found["output"], np.argsort(-scores, stable=True)[:, :7])
+@pytest.mark.parametrize("axes", [3, 64])
+def test_the_lowest_index_wins_a_tie_in_a_search(axes, tmp_path):
+    batch = clouds.draw("lattice", ([300, 0, 3], []), axes, is_shuffled=True)
+    x = keras.Input((axes,), name="positions")
+    ids = keras.Input((), dtype="int64", name="graph_ids")
+    model = keras.Model([x, ids], layers.NearestEdges(6)(x, ids))
+    expected = clouds.nearest_edges(6, None, batch["positions"], batch["graph_ids"])
+    assert_array_equal(evaluated(model, batch, tmp_path)["output"], expected)

@@ -10,14 +10,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import layers
+from keras_gdl.ops.geometry import beam_search
+from keras_gdl.ops.geometry.points import closeness
 from keras_gdl.runtime import library
 from tests import clouds
 from tests.support import OnnxModel, exported
 
 
-def searches(axes):
+def searches(axes, dtype):
     shapes = {"x": (2,), "positions": (axes,), "targets": (axes,)}
-    inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items()}
+    inputs = {
+        name: keras.Input(shape, dtype=dtype, name=name)
+        for name, shape in shapes.items()
+    }
     for name in ("graph_ids", "target_ids"):
         inputs[name] = keras.Input((), dtype="int64", name=name)
     x, positions, targets, ids, target_ids = inputs.values()
@@ -47,8 +52,8 @@ def brute_force(batch):
 @pytest.fixture(scope="module")
 def implementations(tmp_path_factory):
     @functools.cache
-    def make(axes):
-        model, runners = searches(axes), {}
+    def make(axes, dtype="float32"):
+        model, runners = searches(axes, dtype), {}
         specs = {x.name: tf.TensorSpec(x.shape, x.dtype) for x in model.inputs}
         for mode in ("native", "portable"):
             with pytest.MonkeyPatch.context() as patch:
@@ -84,6 +89,39 @@ def test_all_agree_with_brute_force(implementations, kind, axes):
 def test_they_do_across_chunks_and_deep_trees(implementations):
     sizes = [700, 0, 500], [600, 5, 400]
     check(implementations(3), clouds.draw("rounded lattice", sizes))
+
+
+@pytest.mark.parametrize("form", [(3,), (2, "float64")], ids=["float32", "float64"])
+@pytest.mark.parametrize(("seed", "kind"), list(enumerate(clouds.KINDS)))
+def test_trees_of_every_height_give_the_kernels_edges(
+    implementations, seed, kind, form
+):
+    # Sizes at which a tree gains a level, among others. One graph has only targets.
+    rng = np.random.default_rng(seed)
+    sizes = [4097, 256, 257, 16, 17, 0, 1, *rng.integers(600, size=2)]
+    sizes = rng.permutation(sizes), rng.integers(200, size=len(sizes) + 1)
+    batch = clouds.draw(kind, sizes, *form, is_shuffled=seed % 2, seed=seed)
+    runners = implementations(*form)
+    expected = runners["native"](batch)
+    for name in ("portable", "stock"):
+        for key, actual in runners[name](batch).items():
+            # Indices are far apart, so the tolerance only serves the interpolation.
+            assert_allclose(actual, expected[key], 0, 1e-5, err_msg=f"{name}: {key}")
+
+
+@pytest.mark.parametrize("kind", clouds.KINDS)
+def test_the_distances_computed_follow_the_number_of_points(kind, monkeypatch):
+    sizes = []
+
+    def counting(a, b):
+        sizes.append(int(tf.size(scores := closeness(a, b))))
+        return scores
+
+    monkeypatch.setenv("KERAS_GDL_KERNELS", "portable")
+    monkeypatch.setattr(beam_search, "closeness", counting)
+    batch = clouds.draw(kind, ([30_000], [300]))
+    layers.NearestEdges(8)(batch["positions"], targets=batch["targets"])
+    assert 8 < sum(sizes) / 300 < 2000
 
 
 @pytest.mark.parametrize("name", ["positions", "targets"])

@@ -63,15 +63,20 @@ class Geometry:
             positions, self.targets
         )
 
-    def divisors(self, extents: tf.Tensor, scale: str | float) -> tf.Tensor:
-        """What to divide each edge's `[E]` extent by: a positive `[E, 1]` or scalar."""
+    def divisors(
+        self, extents: tf.Tensor, scale: str | float, columns: int = 1
+    ) -> tf.Tensor:
+        """A positive scalar, or `[E, columns]`, to divide the `[E]` extents by.
+
+        The columns are equal. onnxruntime is slow to broadcast along a short last axis.
+        """
         if not isinstance(scale, str):
             return tf.constant(scale, extents.dtype)
         largest = segments.segment_max(extents, self.targets, self.num_nodes)
         if scale == "graph":
             largest = self.largest_in_graph(largest)
         largest = tf.where(tf.equal(largest, 0), tf.ones_like(largest), largest)
-        return segments.gather(largest, self.targets)[:, None]
+        return segments.gather(tf.stack([largest] * columns, 1), self.targets)
 
     def largest_in_graph(self, values: tf.Tensor) -> tf.Tensor:
         """For each node, the largest of its graph's `[N]` values."""
@@ -84,7 +89,8 @@ class Geometry:
 
 def cartesian(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.Tensor:
     extents = tf.reduce_max(tf.abs(offsets), axis=1)
-    return offsets / (2 * geometry.divisors(extents, scale)) + 0.5
+    divisors = geometry.divisors(extents, scale, offsets.shape[1] or 1)
+    return offsets / (2 * divisors) + 0.5
 
 
 def distance(offsets: tf.Tensor, geometry: Geometry, scale: str | float) -> tf.Tensor:

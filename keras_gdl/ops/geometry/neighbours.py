@@ -1,9 +1,10 @@
 """The nearest sources of each target, by distance and then by index.
 
-The kernel searches k-d trees. The portable form, which is also that of ONNX, compares a
-few targets at a time with all sources of their graphs.
+The kernel searches k-d trees. So does the portable form, which is also that of ONNX, in
+a few dimensions. In more it compares all pairs.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,9 +13,10 @@ import tensorflow as tf
 
 from keras_gdl.graph.neighbours import MAX_EDGES, MOST_SLACK
 from keras_gdl.ops import segments, tensors
-from keras_gdl.ops.chunks import CHUNK_SIZE, divide_up, in_chunks
-from keras_gdl.ops.geometry.largest import largest
-from keras_gdl.ops.geometry.points import Points, closeness
+from keras_gdl.ops.chunks import divide_up
+from keras_gdl.ops.geometry.all_pairs import all_pairs
+from keras_gdl.ops.geometry.beam_search import BeamSearch
+from keras_gdl.ops.geometry.points import Points
 from keras_gdl.ops.geometry.rounding import Rounding
 from keras_gdl.ops.operation import Kernel, operation
 from keras_gdl.ops.tensors import Size, size_of
@@ -23,9 +25,14 @@ from keras_gdl.ops.tensors import Size, size_of
 MAX_TABLE_WIDTH = 256
 # So many edges for each target are allowed even beyond `MAX_EDGES`.
 _ALWAYS_ALLOWED = 64
+# Entries in each of the tables that find out how wide the real one must be.
+_TRIAL_SIZE = 2**16
+# With more axes, so many boxes lie near a target that a tree saves little.
+_MOST_TREE_AXES = 6
 
-# For some targets: minus the squared distances, and the sources that they are to.
-Scores = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor | None]]
+# Takes the rows of some targets, and a width. Gives each of them so many of its nearest
+# sources, filled up with the number of sources.
+Search = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
 def within_radius(radius: float | None) -> tuple[float, int]:
@@ -53,9 +60,10 @@ def nearest_edges(
     reach = math.inf if radius is None else radius * (1.001 + slack)
     # Without targets, a point finds itself too, unless enough others share its place.
     width = tf.clip_by_value(count, 1, k + (not has_targets))
+    search, rows = _search(points, reach), _rows(points)
     if k > _ALWAYS_ALLOWED:
-        width = _needed_width(points, width, reach)
-    table = _table(points, width, reach)
+        width = _needed_width(search, size_of(rows), width, count)
+    table = search(rows, width)
     is_edge = table < count
     if not has_targets:
         is_edge &= tf.not_equal(table, tf.range(count, dtype=tf.int64)[:, None])
@@ -76,7 +84,19 @@ def nearest_sources(
 ) -> tf.Tensor:
     """`[M, k]`, for points with targets. The number of sources stands for none."""
     points = Points(positions, graph_ids, targets, target_ids).checked()
-    return _table(points, k, math.inf)
+    table = _search(points, math.inf)(_rows(points), tf.constant(k, tf.int64))
+    return tf.ensure_shape(table, [points.with_targets().targets.shape[0], k])
+
+
+def _search(points: Points, reach: float) -> Search:
+    """It finds no source beyond `reach`."""
+    if points.positions.shape[1] > _MOST_TREE_AXES:
+        return functools.partial(all_pairs, points, reach)
+    return BeamSearch(points, reach)
+
+
+def _rows(points: Points) -> tf.Tensor:
+    return tf.range(size_of(points.with_targets().targets), dtype=tf.int64)
 
 
 def _within(points: Points, edges: tf.Tensor, radius: float) -> tf.Tensor:
@@ -97,18 +117,20 @@ def _within(points: Points, edges: tf.Tensor, radius: float) -> tf.Tensor:
     return tf.gather(edges, segments.indices_where(~is_outside))
 
 
-def _needed_width(points: Points, width: tf.Tensor, reach: float) -> tf.Tensor:
+def _needed_width(
+    search: Search, rows: Size, width: tf.Tensor, none: tf.Tensor
+) -> tf.Tensor:
     """The most sources that a target finds. It stops at a table that is too large."""
-    scores_of, rows, row_size = _scores(points, 1)
-    least, most = _least(points, reach), tf.maximum(_ALWAYS_ALLOWED * rows, MAX_EDGES)
-    height = divide_up(CHUNK_SIZE, row_size)
+    rows = tf.cast(rows, tf.int64)
+    most = tf.maximum(_ALWAYS_ALLOWED * rows, MAX_EDGES)
 
     def measure(first: tf.Tensor, found: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        chunk = tf.range(first, tf.minimum(first + height, rows), dtype=tf.int64)
-        counts = tf.reduce_sum(tf.cast(scores_of(chunk)[0] >= least, tf.int64), 1)
-        return first + height, tf.maximum(
-            found, tf.minimum(tf.reduce_max(counts), width)
-        )
+        tried = tf.minimum(tf.maximum(2 * found, _ALWAYS_ALLOWED), width)
+        end = tf.minimum(first + divide_up(_TRIAL_SIZE, tried), rows)
+        table = search(tf.range(first, end, dtype=tf.int64), tried)
+        longest = tf.reduce_max(tf.reduce_sum(tf.cast(table < none, tf.int64), 1))
+        # A full row may have been cut short, so those targets are tried again.
+        return tf.where(longest < tried, end, first), tf.maximum(found, longest)
 
     def goes_on(first: tf.Tensor, found: tf.Tensor) -> tf.Tensor:
         return (first < rows) & (found < width) & ~((found - 1) * rows > most)
@@ -121,57 +143,3 @@ def _needed_width(points: Points, width: tf.Tensor, reach: float) -> tf.Tensor:
         "The search would find more edges than the limit, {}. Lower `k` or `radius`.",
         lambda: [most],
     )
-
-
-def _table(points: Points, width: Size, reach: float) -> tf.Tensor:
-    """Each target's row of nearest sources, filled up with the number of sources."""
-    count, width = (
-        tf.cast(size_of(points.positions), tf.int64),
-        tf.cast(width, tf.int64),
-    )
-    scores_of, rows, row_size = _scores(points, width + 1)
-
-    def search(chunk: tf.Tensor) -> tf.Tensor:
-        scores, near = scores_of(chunk)
-        best, found = largest(scores, width)
-        found = found if near is None else tf.gather(near, found)
-        return tf.where(best >= _least(points, reach), found, count)
-
-    table = in_chunks(search, tf.maximum(rows, 1), row_size, tf.int64)
-    return tf.reshape(table[:rows], [rows, width])
-
-
-def _scores(points: Points, spare: Size) -> tuple[Scores, tf.Tensor, tf.Tensor]:
-    """With the number of targets, and the most scores that one of them has."""
-    sources, ids, targets, target_ids = points
-    if targets is None:
-        targets, target_ids = sources, ids
-    count, rows = (tf.cast(size_of(x), tf.int64) for x in (sources, targets))
-    # `spare` sources at infinity fill any row, and one more target keeps a loop from
-    # being empty.
-    far = tf.constant(math.inf, sources.dtype)
-    columns = [_padded(x, spare, far) for x in tf.unstack(sources, axis=1)]
-    target_columns = [_padded(x, 1, 0) for x in tf.unstack(targets, axis=1)]
-    if ids is not None:
-        ids, target_ids = _padded(ids, spare, -1), _padded(target_ids, 1, 0)
-
-    def scores_of(chunk: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
-        places = [tf.expand_dims(tf.gather(x, chunk), 1) for x in target_columns]
-        if ids is None:
-            return closeness(places, columns), None
-        graphs = tf.expand_dims(tf.gather(target_ids, chunk), 1)
-        is_between = (ids >= tf.reduce_min(graphs)) & (ids <= tf.reduce_max(graphs))
-        near = segments.indices_where(is_between | (ids < 0))
-        scores = closeness(places, [tf.gather(x, near) for x in columns])
-        return tf.where(tf.equal(graphs, tf.gather(ids, near)), scores, -far), near
-
-    return scores_of, rows, count + spare
-
-
-def _least(points: Points, reach: float) -> float:
-    """The lowest score that counts. A GPU's `TopK` fills up with the type's lowest."""
-    return -min(reach * reach, float(points.positions.dtype.max) / 2)
-
-
-def _padded(vector: tf.Tensor, count: Size, value: float | tf.Tensor) -> tf.Tensor:
-    return tf.concat([vector, tf.fill([count], tf.cast(value, vector.dtype))], 0)

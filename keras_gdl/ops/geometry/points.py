@@ -28,6 +28,10 @@ class Points(NamedTuple):
         targets = _check("targets", self.targets, "target_ids", self.target_ids)
         return Points(*sources, *targets)
 
+    def with_targets(self) -> "Points":
+        """Without targets, the sources are their own."""
+        return Points(*self[:2], *self[:2]) if self.targets is None else self
+
 
 def as_points(
     positions: Any,

@@ -33,8 +33,9 @@ def segment_max(values: tf.Tensor, keys: tf.Tensor, count: Size) -> tf.Tensor:
     zero = tf.zeros([], values.dtype)
     if not is_float:
         return tf.where(tf.equal(largest, lowest), zero, largest)
-    largest = tf.where(segments.segment_sizes(keys, count, tf.int64) > 0, largest, zero)
-    return largest + segment_sum(_nans(values), keys, count)
+    # 0 for an empty segment, 2 for one with a NaN, and else 1.
+    marks = scatter(tf.zeros([count], values.dtype), keys, _is_nan(values) + 1, "max")
+    return tf.where(marks > 0, largest + _nan_where(marks - 1), zero)
 
 
 @tracing.onnx_form_of(segments.distinct)
@@ -54,13 +55,18 @@ def without_padding(elements: tf.Tensor, padding: Size) -> tf.Tensor:
 
 
 def row_max(values: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_max(values, 1) + tf.reduce_sum(_nans(values), 1)
+    return tf.reduce_max(values, 1) + _nan_where(tf.reduce_sum(_is_nan(values), 1))
 
 
 def table_max(table: Table, rows: tf.Tensor) -> tf.Tensor:
-    return table.combine(rows, "max") + table.combine(_nans(rows), "add")
+    return table.combine(rows, "max") + _nan_where(table.combine(_is_nan(rows), "max"))
 
 
-def _nans(values: tf.Tensor) -> tf.Tensor:
-    """NaN where `values` is, else 0. A maximum in onnxruntime may drop NaN."""
-    return tf.where(tf.math.is_nan(values), values, tf.zeros([], values.dtype))
+def _is_nan(values: tf.Tensor) -> tf.Tensor:
+    """As 1 or 0. A maximum in onnxruntime may drop NaN, so it is tracked apart."""
+    return tf.cast(tf.math.is_nan(values), values.dtype)
+
+
+def _nan_where(counts: tf.Tensor) -> tf.Tensor:
+    """NaN for a positive count, and 0 for 0. onnxruntime's Where is far slower."""
+    return tf.sqrt(-counts)
