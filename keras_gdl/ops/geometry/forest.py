@@ -72,8 +72,10 @@ def plant(positions: tf.Tensor, graph_ids: tf.Tensor, graphs: tf.Tensor) -> Fore
 
     values = tf.transpose(tf.gather(signed, members))
     values = tf.reshape(values, [signed.shape[1], -1, FAN_OUT])
-    axes, largest = positions.shape[1], tf.reduce_max(sizes)
-    leaves = Leaves(tf.unstack(values[:axes]), tf.reshape(members, [-1, FAN_OUT]))
+    coordinates = tf.unstack(values[: positions.shape[1]])
+    leaves = Leaves(coordinates, tf.reshape(members, [-1, FAN_OUT]))
+    # A GPU may reduce integers as float32, and too low a count would cap every beam.
+    largest = tf.cast(tf.reduce_max(tf.cast(sizes, tf.float64)), tf.int64)
     branches, top_span = _branches(values, leaves.indices, count, largest)
     firsts = lasts + 1 - capacities
     return Forest(leaves, branches, slots, firsts, lasts, largest, top_span)
