@@ -2,7 +2,7 @@
 
 import keras
 
-from keras_gdl import analysis, datasets, interop, layers, ops, plot, transforms
+from keras_gdl import analysis, datasets, interop, layers, models, ops, plot, transforms
 from keras_gdl.data.backup import Backup
 from keras_gdl.data.global_loss import GlobalLoss
 from keras_gdl.data.graph_dataset import GraphDataset
@@ -39,6 +39,7 @@ __all__ = [
     "interop",
     "layers",
     "load_graphs",
+    "models",
     "ops",
     "plot",
     "save_graphs",

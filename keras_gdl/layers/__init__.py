@@ -2,12 +2,14 @@
 
 from keras_gdl.layers.batch_normalization import BatchNormalization
 from keras_gdl.layers.cartesian import Cartesian
+from keras_gdl.layers.centered_positions import CenteredPositions
 from keras_gdl.layers.chebyshev_conv import ChebyshevConv
 from keras_gdl.layers.cluster_pooling import ClusterPooling
 from keras_gdl.layers.cluster_unpooling import ClusterUnpooling
 from keras_gdl.layers.coarse_graph import CoarseGraph
 from keras_gdl.layers.degree_coordinates import DegreeCoordinates
 from keras_gdl.layers.depthwise_spline_conv import DepthwiseSplineConv
+from keras_gdl.layers.disk_clusters import DiskClusters
 from keras_gdl.layers.distance import Distance
 from keras_gdl.layers.farthest_point_clusters import FarthestPointClusters
 from keras_gdl.layers.fixed_graph import FixedGraph
@@ -28,17 +30,20 @@ from keras_gdl.layers.spectral_conv import SpectralConv
 from keras_gdl.layers.spherical import Spherical
 from keras_gdl.layers.spline_conv import SplineConv
 from keras_gdl.layers.to_dense import ToDense
+from keras_gdl.layers.vertex_normals import VertexNormals
 from keras_gdl.layers.voxel_clusters import VoxelClusters
 
 __all__ = [
     "BatchNormalization",
     "Cartesian",
+    "CenteredPositions",
     "ChebyshevConv",
     "ClusterPooling",
     "ClusterUnpooling",
     "CoarseGraph",
     "DegreeCoordinates",
     "DepthwiseSplineConv",
+    "DiskClusters",
     "Distance",
     "FarthestPointClusters",
     "FixedGraph",
@@ -59,5 +64,6 @@ __all__ = [
     "Spherical",
     "SplineConv",
     "ToDense",
+    "VertexNormals",
     "VoxelClusters",
 ]

@@ -2,9 +2,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.arguments import check_index_type
 from keras_gdl.layers.base import GraphLayer, register
-from keras_gdl.ops.geometry.mesh import mesh_edges
+from keras_gdl.ops.geometry.mesh import as_faces, mesh_edges
 
 
 @register
@@ -27,11 +26,4 @@ class MeshEdges(GraphLayer):
     """
 
     def call(self, faces: Any) -> tf.Tensor:
-        faces = tf.convert_to_tensor(faces)
-        check_index_type("faces", faces.dtype.name)
-        if faces.shape.rank != 2 or (faces.shape[1] or 0) < 3:
-            raise ValueError(
-                "`faces` must have shape [num_faces, corners], with at least 3 "
-                f"corners. Received: shape {faces.shape}."
-            )
-        return mesh_edges(tf.cast(faces, tf.int64))
+        return mesh_edges(as_faces(faces))

@@ -161,6 +161,17 @@ def cases(seed, count=30):
             {},
         ),
         Case("Blend", {"x": x, "table": table, "weights": floats(count, 3)}, {}),
+        Case(
+            "DiskClusters",
+            {
+                "positions": points["positions"],
+                "edges": edges,
+                "graph_ids": points["graph_ids"],
+                "priorities": sometimes(clusters),
+            },
+            {"radius": 0.5},
+            (I64, I64),
+        ),
         Case("SplineConv", depthwise, {**spline, **pooling, "activation": activation}),
     ]
 

@@ -48,6 +48,9 @@ def everything(batch, seed):
         "graclus": clusters,
         "one graph": graclus(x, edges, weights),
         "voxels": voxels(positions, some_ids),
+        "disks": layers.DiskClusters(1.7, **kind)(positions, edges, some_ids)[
+            "clusters"
+        ],
         "propagated": propagate(positions, *edges.T.astype("int64"), weights),
         "interpolated": layers.Interpolation(1 + seed % 4, **kind)(
             x, positions, positions[::2] + 0.123, ids, ids[::2]

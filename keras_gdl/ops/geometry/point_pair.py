@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from keras_gdl.ops import segments, tensors, tracing
 from keras_gdl.ops.geometry.coordinates import Geometry, distance, length, turns
+from keras_gdl.ops.geometry.frames import cross
 
 
 @tracing.replaceable
@@ -35,6 +36,4 @@ def _near_unit(vectors: tf.Tensor) -> tf.Tensor:
 
 def _angle(a: tf.Tensor, b: tf.Tensor) -> tf.Tensor:
     """As a share of π. An arc cosine would lose half the digits near 0 and π."""
-    (ax, ay, az), (bx, by, bz) = tf.unstack(a, axis=1), tf.unstack(b, axis=1)
-    cross = tf.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], 1)
-    return 2 * turns(length(cross), ax * bx + ay * by + az * bz)
+    return 2 * turns(length(cross(a, b)), tf.reduce_sum(a * b, 1))
