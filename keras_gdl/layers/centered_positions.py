@@ -17,8 +17,9 @@ class CenteredPositions(GraphLayer):
 
     With `align`, it is also turned onto the graph's principal axes, the longest first,
     so that no rotation changes it. Each axis points to where the shape has its longer
-    tail, as far as a right-handed frame allows. An axis that the shape's symmetry leaves
-    open fades to 0, as all of a sphere's do. So search on the positions without `align`.
+    tail, as far as a right-handed frame allows. An axis that the shape's symmetry
+    leaves open fades to 0, as all of a sphere's do. So give a search the positions
+    without `align`.
 
     Args:
         unit: The length that becomes 1.

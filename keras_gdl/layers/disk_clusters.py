@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_positive
 from keras_gdl.layers.base import GraphLayer, register
-from keras_gdl.ops import tensors
+from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.geometry.points import as_points, for_search
 from keras_gdl.ops.pooling.coarse_graph import coarse_graph_ids
 from keras_gdl.ops.pooling.disks import disk_clusters
@@ -14,7 +14,7 @@ from keras_gdl.ops.pooling.disks import disk_clusters
 
 @register
 class DiskClusters(GraphLayer):
-    """Clusters around centres that lie about `radius` apart, as in a Poisson disk sample.
+    """Clusters around centres that lie `radius` apart, as in a Poisson disk sample.
 
     Only edges no longer than `radius` count. In each of three rounds, a node becomes a
     centre if it outranks its undecided neighbours, which then become members. Those
@@ -37,8 +37,9 @@ class DiskClusters(GraphLayer):
             ones at each level, a small change would spread further each time.
 
     Returns:
-        A dict of the `[N]` `clusters`, in the order of their centres, and the clusters'
-        own `priorities` and, if they were given, `graph_ids`.
+        A dict of the `[N]` `clusters`, in the order of their centres, and the centres'
+        `positions`, `priorities` and, if they were given, `graph_ids`. Unlike means,
+        these positions have the same bits in every runtime, and so the same neighbours.
 
     Example:
 
@@ -69,7 +70,7 @@ class DiskClusters(GraphLayer):
         if training and priorities is None:
             shape = tf.shape(positions)[:1]
             priorities = keras.random.randint(shape, 0, 2**30, seed=self.seed_generator)
-        clusters, inherited = disk_clusters(
+        clusters, centres, inherited = disk_clusters(
             positions,
             tensors.as_edges(edges),
             graph_ids,
@@ -77,6 +78,7 @@ class DiskClusters(GraphLayer):
             float(np.float32(self.radius)),  # An ONNX attribute holds no double.
         )
         found = {"clusters": clusters, "priorities": inherited}
+        found["positions"] = segments.gather(positions, centres)
         if graph_ids is not None:
             found["graph_ids"] = coarse_graph_ids(clusters, graph_ids)
         return found

@@ -29,7 +29,7 @@ def SplineUNet(
     neighbours: int = 16,
     spacing: float | None = None,
 ) -> keras.Model:
-    """A network that gives each point of a scan or a surface its classes' probabilities.
+    """A network that classifies each point of a scan or a surface.
 
     It is a U-Net of residual `SeparableSplineConv` blocks. Each level links its points
     to their nearest, and hands `DiskClusters` of twice the last radius to the next. All
@@ -87,9 +87,8 @@ def SplineUNet(
 
     x, skips = keras.layers.Concatenate()(columns), list[KerasTensor]()
     for level, width in zip(levels, widths, strict=True):
-        x = _dense(
-            layers.ClusterPooling("max")(x, level.clusters) if skips else x, width
-        )
+        x = layers.ClusterPooling("max")(x, level.clusters) if skips else x
+        x = _dense(x, width)
         for _ in range(depth if skips else 1):
             x = _block(x, level)
         skips.append(x)
@@ -104,23 +103,21 @@ def SplineUNet(
 def _levels(
     points: KerasTensor, seen: KerasTensor, ids: KerasTensor, count: int, k: int
 ) -> list[Level]:
-    """The searches take `points`, and the kernels the same points as they are `seen`."""
-    levels, coarse, reach, is_same = [], {"graph_ids": ids}, _REACH, seen is points
+    """Searches take the clusters' centres, and kernels their means, as `seen`."""
+    levels, reach = [], _REACH
+    found = {"positions": points, "graph_ids": ids}
     for radius in (_RADIUS * 2**number for number in range(count)):
-        edges = layers.NearestEdges(k)(points, coarse["graph_ids"])
+        points, ids = found["positions"], found["graph_ids"]
+        edges = layers.NearestEdges(k)(points, ids)
         pseudo = layers.Cartesian(reach)(seen, edges)
-        levels.append(Level(coarse.get("clusters"), edges, pseudo))
-        coarse = layers.DiskClusters(radius)(
-            points, edges, coarse["graph_ids"], coarse.get("priorities")
-        )
-        mean, reach = layers.ClusterPooling("mean"), 3 * radius
-        points = mean(points, coarse["clusters"])
-        seen = points if is_same else mean(seen, coarse["clusters"])
+        levels.append(Level(found.get("clusters"), edges, pseudo))
+        found = layers.DiskClusters(radius)(points, edges, ids, found.get("priorities"))
+        seen, reach = layers.ClusterPooling("mean")(seen, found["clusters"]), 3 * radius
     return levels
 
 
 def _heights(points: KerasTensor, levels: list[Level]) -> list[KerasTensor]:
-    """Above the lowest point nearby, at each level's scale. That is often the ground."""
+    """Above the lowest point nearby, which is often the ground, at each level."""
     largest_nearby = layers.DepthwiseSplineConv(
         kernel_size=2,
         aggregation="max",

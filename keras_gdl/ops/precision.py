@@ -7,11 +7,12 @@ run, so a geometry layer takes them instead.
 
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from keras_gdl.graph.precision import are_far
-from keras_gdl.internals.layers import enclosing_inputs
+from keras_gdl.internals.layers import enclosing_inputs, outermost_call
 from keras_gdl.ops import lineage, lost_digits, tensors
 from keras_gdl.ops.lost_digits import CONVERSIONS, ON_PURPOSE, has_few_columns
 
@@ -106,6 +107,10 @@ def _narrowed_sources(x: tf.Tensor) -> list[tf.Tensor]:
     if not has_few_columns(x):
         return []
     if not tf.is_symbolic_tensor(x):
+        # What follows is a guess. `lost_digits.watch` can trace a functional model.
+        call = outermost_call()
+        if x.dtype == tf.float32 and call and isinstance(call[0], keras.Function):
+            return []
         alike = [given for given in _wider_inputs(x) if has_few_columns(given)]
         alike = [given for given in alike if given.shape[0] == x.shape[0]]
         alike = [tf.convert_to_tensor(g) for g in alike if g.shape[1] >= x.shape[1]]

@@ -170,7 +170,7 @@ def cases(seed, count=30):
                 "priorities": sometimes(clusters),
             },
             {"radius": 0.5},
-            (I64, I64),
+            (I64, I64, I64),
         ),
         Case("SplineConv", depthwise, {**spline, **pooling, "activation": activation}),
     ]

@@ -38,6 +38,7 @@ def everything(batch, seed):
     graclus = layers.GraclusClusters(1 + seed % 3, **kind)
     clusters = graclus(x, edges, weights if seed % 2 else None, ids)
     voxels = layers.VoxelClusters([0.004, 3, 7], [None, 0.5][seed % 2], **kind)
+    disks = layers.DiskClusters(1.7, **kind)(positions, edges, some_ids)
     results = {
         "cartesian": layers.Cartesian(**options)(positions, edges, some_ids),
         "distance": layers.Distance(options["scale"], **kind)(
@@ -48,9 +49,8 @@ def everything(batch, seed):
         "graclus": clusters,
         "one graph": graclus(x, edges, weights),
         "voxels": voxels(positions, some_ids),
-        "disks": layers.DiskClusters(1.7, **kind)(positions, edges, some_ids)[
-            "clusters"
-        ],
+        "disks": disks["clusters"],
+        "priorities": disks["priorities"],
         "propagated": propagate(positions, *edges.T.astype("int64"), weights),
         "interpolated": layers.Interpolation(1 + seed % 4, **kind)(
             x, positions, positions[::2] + 0.123, ids, ids[::2]

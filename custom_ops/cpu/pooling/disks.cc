@@ -127,9 +127,13 @@ void cluster(Call& call, double radius) {
   }
   const int64_t count = nodes - std::count(states.begin(), states.end(), kMember);
   int64_t* clusters = call.output<int64_t>(0, {nodes});
-  int64_t* inherited = call.output<int64_t>(1, {count});
+  int64_t* centres = call.output<int64_t>(1, {count});
+  int64_t* inherited = call.output<int64_t>(2, {count});
   for (int64_t node = 0, next = 0; node < nodes; ++node) {
-    if (states[node] != kMember) inherited[clusters[node] = next++] = priorities[node];
+    if (states[node] == kMember) continue;
+    centres[next] = node;
+    inherited[next] = priorities[node];
+    clusters[node] = next++;
   }
   for (int64_t node = 0; node < nodes; ++node) {
     if (states[node] == kMember) clusters[node] = clusters[nearest[node] & kMaxCount];
@@ -149,7 +153,7 @@ const Declaration kDiskClusters({
      {"edges", kInt64, "E2"},
      {"graph_ids", kInt64, "N", kOptional},
      {"priorities", kInt64, "N", kOptional}},
-    {{"clusters", kInt64, "N"}, {"inherited", kInt64, "M"}},
+    {{"clusters", kInt64, "N"}, {"centres", kInt64, "M"}, {"inherited", kInt64, "M"}},
     {{"radius", Attribute::kReal}},
     disk_clusters,
 });

@@ -34,7 +34,11 @@ class Graphs:
 
     def centered(self, positions: tf.Tensor) -> tf.Tensor:
         positions = tf.cast(positions, tf.float64)
-        return positions - self.to_nodes(self.mean(positions))
+        # The first mean's last bits follow the order of its sum, which would decide
+        # the ties of a search. The second takes that error out.
+        for _ in range(2):
+            positions -= self.to_nodes(self.mean(positions))
+        return positions
 
 
 def along_principal_axes(positions: tf.Tensor, graphs: Graphs) -> tf.Tensor:

@@ -26,8 +26,8 @@ def disk_clusters(
     graph_ids: tf.Tensor | None,
     priorities: tf.Tensor | None,
     radius: float,
-) -> tuple[tf.Tensor, tf.Tensor]:
-    """Each node's cluster, and the priority of each cluster's centre."""
+) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+    """Each node's cluster, each cluster's centre, and that centre's priority."""
     positions, graph_ids = Points(positions, graph_ids).checked()[:2]
     count = size_of(positions)
     ends = tf.unstack(tensors.check_edges(edges, count, count), axis=1)
@@ -50,7 +50,7 @@ def disk_clusters(
     owners = tf.where(is_centre, numbers, nearest % MAX_COUNT)
     ranks = tf.cumsum(tf.cast(is_centre, tf.int64)) - 1
     centres = segments.indices_where(is_centre)
-    return tf.gather(ranks, owners), tf.gather(priorities, centres)
+    return tf.gather(ranks, owners), centres, tf.gather(priorities, centres)
 
 
 def _scrambled(numbers: tf.Tensor, graph_ids: tf.Tensor | None) -> tf.Tensor:
