@@ -106,7 +106,7 @@ genrule(
     cmd = " ".join(
         ["$(location @cuda//:nvcc) --lib --threads=4 -I. -o $@"] +
         ["-Xcompiler=-fPIC,-fvisibility=hidden"] +
-        ["$$(cat custom_ops/cuda/*.txt)"] +
+        ["$$(cat custom_ops/cuda/*.txt) -arch=$${CUDA_ARCH:-all-major}"] +
         CUDA_SOURCES,
     ),
     tags = ["manual"],

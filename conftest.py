@@ -1,4 +1,6 @@
+import hashlib
 import os
+from unittest import mock
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A test that wants the portable path asks for it. Nothing falls back unnoticed.
@@ -10,6 +12,8 @@ import pytest
 import tensorflow as tf
 
 import keras_gdl as gdl
+from keras_gdl.datasets import lidar_hd
+from tests.scans import scan
 
 # For the tests of tf.distribute. It must come before TensorFlow's first op.
 tf.config.set_logical_device_configuration(
@@ -44,3 +48,22 @@ def kernels(request, monkeypatch):
     """Runs a test on each implementation."""
     monkeypatch.setenv("KERAS_GDL_KERNELS", request.param)
     return request.param
+
+
+@pytest.fixture
+def lidar_stand_ins(tmp_path, monkeypatch):
+    """`load_lidar_hd` finds small generated scans in place of its download."""
+    (folder := tmp_path / "data" / "lidar-hd").mkdir(parents=True)
+    hashes = {}
+    for seed, tile in enumerate(lidar_hd._SHA256):
+        scan(seed, side=15).to_file(path := folder / f"{tile}.laz")
+        hashes[tile] = hashlib.sha256(path.read_bytes()).hexdigest()
+    monkeypatch.setattr(lidar_hd, "_SHA256", hashes)
+    monkeypatch.setenv("KERAS_GDL_DATA", str(folder.parent))
+
+
+@pytest.fixture
+def without_export(monkeypatch):
+    """For a whole `SplineUNet`, which is slow to export and has tests of its own."""
+    stand_in = mock.create_autospec(gdl.export_onnx)
+    monkeypatch.setattr(gdl, "export_onnx", stand_in)

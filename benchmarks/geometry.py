@@ -1,9 +1,8 @@
-"""The searches against SciPy's and at ten times the size, and as they are served."""
+"""The searches against SciPy's, at ten times the size, and in stock operators."""
 
 import argparse
 import functools
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -16,9 +15,8 @@ from scipy.spatial import KDTree
 
 import keras_gdl as gdl
 from benchmarks import measure
-from keras_gdl.runtime import library
+from benchmarks.sessions import open_session
 
-GUIDE = Path(__file__).parents[1] / "docs" / "guides" / "point-clouds.md"
 THREADS = len(os.sched_getaffinity(0))
 K = 16
 
@@ -57,15 +55,8 @@ def search(points: np.ndarray) -> Callable[[], tf.Tensor]:
     return lambda: layer(tensor)
 
 
-def session(path: Path, kernels: Path | None = None) -> Callable[..., Any]:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
-    if kernels:
-        options.register_custom_ops_library(str(kernels))
-    opened = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+def session(path: Path, with_library: bool = False) -> Callable[..., Any]:
+    opened = open_session(path, with_library)
     names = [value.name for value in opened.get_inputs()]
     return lambda *feed: opened.run(None, dict(zip(names, feed, strict=True)))[0]
 
@@ -143,7 +134,7 @@ def stock(folder: Path, files: Sequence[Path]) -> str:
         for name, large, small in stock_cases(files):
             flat, native = (exported(large[0].dtype.name, x) for x in (False, True))
             megabytes = process.submit(stock_megabytes, flat, *large).result()
-            ours, kernels = session(flat), session(native, library.for_onnxruntime())
+            ours, kernels = session(flat), session(native, True)
             assert np.array_equal(ours(*large), kernels(*large)), name
             runs = (ours, large), (ours, small), (kernels, large)
             tasks = {n: functools.partial(run, *x) for n, (run, x) in enumerate(runs)}
@@ -154,25 +145,8 @@ def stock(folder: Path, files: Sequence[Path]) -> str:
     return measure.table(header, rows)
 
 
-def serving(folder: Path) -> Rows:
-    blocks = re.findall(r"(?s)```python\n(.*?)```", GUIDE.read_text("utf-8"))
-    [definition] = [block for block in blocks if "served = " in block]
-    names: dict[str, Any] = {"keras": keras, "gdl": gdl}
-    keras.utils.set_random_seed(0)
-    exec(definition, names)
-    model, path = names["served"], folder / "served.onnx"
-    gdl.export_onnx(model, path, native=True)
-    # About as dense as the guide's scans.
-    points = cloud(100_000) * np.array([40, 40, 0.1], "float32")
-    ours = functools.partial(session(path, library.for_onnxruntime()), points)
-    theirs = functools.partial(model.predict_on_batch, points)
-    differing = np.sum(ours().argmax(1) != theirs().argmax(1))
-    name = "the guide's U-Net, untrained, on 100,000 points through the library"
-    yield row((name, ours), (f"Keras; {differing} classes differ", theirs))
-
-
 def main() -> None:
-    parts = {part.__name__: part for part in (scipy, scaling, sampling, serving)}
+    parts = {part.__name__: part for part in (scipy, scaling, sampling)}
     names = [*parts, "stock"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=names, default=names)

@@ -1,41 +1,40 @@
-"""Labels a large LAZ file tile by tile, with the time of each step and the peak memory.
+"""SplineUNet on large scans: from a LAZ file to a labelled one, and as it is served.
 
-python -m benchmarks.scans [million points ...]
+python -m benchmarks.scans [--folder LIDAR_HD] [--millions 2 20]
 """
 
 import argparse
+import functools
 import tempfile
 import time
 from pathlib import Path
 
-import keras
 import numpy as np
 
 import keras_gdl as gdl
 from benchmarks import measure
+from benchmarks.sessions import open_session
 
 _FEATURES = ["intensity", "return_number", "number_of_returns"]
-_DENSITY = 30  # Points for each square metre, as in an airborne scan.
 
 
-def generate(path: Path, count: int) -> None:
-    """Points in no order, in map coordinates, with the 38 bytes of point format 8."""
-    rng, side = np.random.default_rng(0), (count / _DENSITY) ** 0.5
-    positions = rng.random((count, 3)) * [side, side, 1] + [770_000, 6_277_000, 20]
-    data = {name: rng.integers(1, 4, count, np.uint8) for name in [*_FEATURES, "nir"]}
-    gdl.Graph([], positions=positions.round(2), node_data=data).to_file(path)
+def generate(path: Path, scan: gdl.Graph, count: int) -> None:
+    """Copies of the scan side by side, with about so many points."""
+    copies = max(1, round(count / scan.num_nodes))
+    places = np.divmod(np.arange(copies), round(copies**0.5))
+    shifts = np.column_stack([*places, 0 * places[0]]) * np.ptp(scan.positions, axis=0)
+    positions = (shifts[:, None] + scan.positions).reshape(-1, 3).round(2)
+    data = {name: np.tile(scan.node_data[name], copies) for name in _FEATURES}
+    gdl.Graph([], positions=positions, node_data=data).to_file(path)
 
 
 def label(path: Path) -> str:
     times = [time.perf_counter()]
     scan = gdl.Graph.from_file(path, _FEATURES)
     times.append(time.perf_counter())
-    tiles = gdl.TiledDataset(scan, size=25, margin=6)
+    tiles = gdl.TiledDataset(scan, size=50, margin=6)
     times.append(time.perf_counter())
-    for _ in tiles:
-        pass
-    times.append(time.perf_counter())
-    rows = _model(tiles).predict(tiles, verbose=0)
+    rows = gdl.models.SplineUNet(tiles, 7, _FEATURES).predict(tiles, verbose=0)
     times.append(time.perf_counter())
     [scores] = tiles.split(rows)
     del rows
@@ -47,23 +46,36 @@ def label(path: Path) -> str:
     return f"| {' | '.join(cells)} | {measure.resident_megabytes('VmHWM'):,.0f} |"
 
 
-def _model(tiles: gdl.TiledDataset) -> keras.Model:
-    inputs = tiles.inputs()
-    positions = inputs["positions"]
-    x = keras.ops.stack([keras.ops.cast(inputs[n], "float32") for n in _FEATURES], 1)
-    edges = gdl.layers.NearestEdges(8)(positions, inputs["graph_ids"])
-    x = gdl.layers.SplineConv(8, 2)(x, edges, gdl.layers.Cartesian(1)(positions, edges))
-    return keras.Model(inputs, keras.layers.Dense(7, activation="softmax")(x))
+def serve(scans: list[gdl.Graph], folder: Path) -> None:
+    """100,000 points from the middle of the scans, in one call."""
+    positions = np.concatenate([scan.positions for scan in scans])
+    rows = np.argsort(np.abs(positions - np.median(positions, 0))[:, :2].max(axis=1))
+    rows = np.sort(rows[:100_000])
+    feed = {"positions": positions[rows]}
+    for name in _FEATURES:
+        feed[name] = np.concatenate([x.node_data[name] for x in scans])[rows].astype(
+            int
+        )
+    tiles = gdl.TiledDataset(scans, "classification", size=15)
+    model, runs = gdl.models.SplineUNet(tiles, 7, _FEATURES), {}
+    for name, native in (("with the library", True), ("the default file", False)):
+        path = folder / f"{native}.onnx"
+        gdl.export_onnx(model, path, sample=tiles, native=native, one_graph=True)
+        runs[name] = functools.partial(open_session(path, native).run, None, feed)
+    measure.compare(runs, rounds=3)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("millions", nargs="*", type=float, default=[5, 20])
-    millions = parser.parse_args().millions
-    print("| Points | Read | Index | Cut | `predict` | `split` | Write | Peak, MB |")
-    for count in millions:
-        with tempfile.TemporaryDirectory() as folder:
-            generate(path := Path(folder, "scan.laz"), int(count * 1e6))
+    parser.add_argument("--folder", help="a copy of the LiDAR HD scans")
+    parser.add_argument("--millions", nargs="*", type=float, default=[2, 20])
+    arguments = parser.parse_args()
+    scans = gdl.datasets.load_lidar_hd(arguments.folder, _FEATURES).train
+    with tempfile.TemporaryDirectory() as folder:
+        serve(scans, Path(folder))
+        print("| Points | Read | Index | `predict` | `split` | Write | Peak, MB |")
+        for count in arguments.millions:
+            generate(path := Path(folder, "scan.laz"), scans[0], int(count * 1e6))
             with measure.process() as process:
                 print(process.submit(label, path).result(), flush=True)
 

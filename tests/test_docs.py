@@ -15,8 +15,8 @@ LESSONS = [ROOT / "docs" / "tutorial.md", *sorted(ROOT.glob("docs/guides/*.md"))
 # A lesson's score, and what it must reach.
 GOALS = {
     "tutorial": ("accuracy", 0.8),
-    "mesh-segmentation": ("accuracy", 0.95),
-    "point-clouds": ("accuracy", 0.9),
+    "mesh-segmentation": ("miou", 0.75),
+    "point-clouds": ("miou", 0.8),
     "keypoint-matching": ("accuracy", 0.8),
     "surfaces": ("accuracy", 0.9),
     "surrogate": ("r2", 0.95),
@@ -44,7 +44,10 @@ def run(program, page):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if program_of(page).strip()], ids=name_of
 )
-def test_the_code_runs(page, tmp_path, monkeypatch):
+def test_the_code_runs(page, tmp_path, monkeypatch, request):
+    if page.stem == "README":
+        request.getfixturevalue("lidar_stand_ins")
+        request.getfixturevalue("without_export")
     if page.stem == "distributed":  # Devices are set up before TensorFlow's first op.
         run_python("-c", program_of(page), cwd=tmp_path, PYTHONPATH=ROOT)
         return
@@ -68,6 +71,9 @@ def each_node_alone(monkeypatch):
     def without_spreading(self, nodes, basis, graph_sizes=None):
         return nodes + 0 * self.times
 
+    search = gdl.layers.NearestEdges.call
+    finding_nothing = functools.wraps(search)(lambda *a, **k: search(*a, **k)[:0])
+    monkeypatch.setattr(gdl.layers.NearestEdges, "call", finding_nothing)
     monkeypatch.setattr(gdl.layers.SplineConv, "call", without_edges)
     monkeypatch.setattr(gdl.layers.HeatDiffusion, "call", without_spreading)
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
-from tests.models import ON_BATCHES, weighted_graph
+from tests.networks import ON_BATCHES, weighted_graph
 from tests.support import batch_of
 
 

@@ -11,14 +11,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
-from tests import models
+from tests import networks
 from tests.support import FIXTURES, batch_of
 
 SAVED = FIXTURES / "saved"
 
 
 def any_spectrum():
-    inputs = models.graph_inputs()
+    inputs = networks.graph_inputs()
     graph = [inputs[name] for name in ("nodes", "edges", "edge_weights")]
     x = gdl.layers.ChebyshevConv(2, 3, lambda_max=1.5)(*graph)
     basis = gdl.layers.LaplacianSpectrum(normalization="symmetric")(*graph)
@@ -46,7 +46,7 @@ def test_a_saved_model_gives_its_output(path):
 )
 def test_saved_weights_load_into_a_new_model(path):
     name = path.name.removesuffix(".weights.h5")
-    model, arrays = getattr(models, name)(), np.load(path.with_name(f"{name}.npz"))
+    model, arrays = getattr(networks, name)(), np.load(path.with_name(f"{name}.npz"))
     model.load_weights(path)
     assert_allclose(outputs_of(model, arrays)[0], arrays["arr_0"], atol=1e-5)
 
@@ -70,9 +70,15 @@ def add_fixtures():
     arrays["signals"] = rng.normal(size=(2, 12, 2)).astype("float32")
     arrays["faces"] = np.arange(12).reshape(4, 3)
     (folder := SAVED / gdl.__version__).mkdir(parents=True, exist_ok=True)
-    spectral = models.fixed_grid, models.fixed_surface, models.own_spectra, any_spectrum
-    geometric = models.point_levels, models.mesh_sides, models.point_pairs
-    for build in (*models.ON_BATCHES.values(), *spectral, *geometric):
+    spectral = (
+        networks.fixed_grid,
+        networks.fixed_surface,
+        networks.own_spectra,
+        any_spectrum,
+    )
+    geometric = networks.point_levels, networks.mesh_sides, networks.point_pairs
+    geometric += (networks.spline_u_net,)
+    for build in (*networks.ON_BATCHES.values(), *spectral, *geometric):
         if any(SAVED.glob(f"*/{build.__name__}.keras")):
             continue
         model = build()

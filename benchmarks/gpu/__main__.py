@@ -26,6 +26,7 @@ STEPS = {
     "float16_step_ms": "In float16, ms",
 }
 PARTS = {
+    "separable_step_ms": "As a separable layer, ms",
     "plan_ms": "Plan, ms",
     "forward_ms": "Forward, ms",
     "pseudo_ms": "Gradient for pseudo, ms",

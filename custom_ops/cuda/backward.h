@@ -11,34 +11,58 @@
 
 namespace keras_gdl::gpu {
 
-// Takes the caller's gradient back through the activation, into tables.
+// Takes the caller's gradient back through the activation, into a table.
 template <typename T, typename X>
 void read_upstream(const Device& device, const Layer<T, X>& layer,
                    const Gradients<T, X>& gradients, int first_signal,
-                   const Upstream<T>& to) {
+                   const Table<T>& to) {
   const int targets = layer.conv.targets;
-  const int64_t first = int64_t(first_signal) * targets * to.values.columns;
+  const int64_t first = int64_t(first_signal) * targets * to.columns;
   const Activation activation = layer.finish.activation;
-  for_each_value(
-      device, to.values, targets, [=] __device__(int64_t at, int64_t row, int column) {
-        T value = at < 0 ? T(0) : T(gradients.upstream[first + at]);
-        if (at >= 0 && activation != Activation::kLinear) {
-          const T output = T(gradients.output[first + at]);
-          if (activation == Activation::kRelu && !(output > 0)) value = 0;
-          if (activation == Activation::kElu && output < 0) value *= output + 1;
-        }
-        to.values.at(row, column) = value;
-        if (!to.winners.values) return;
-        to.winners.at(row, column) = at < 0 ? -1 : gradients.winners[first + at];
-      });
-}
-
-template <typename T, typename X>
-void write_table(const Device& device, const Table<T>& table, int owners, X* to) {
-  for_each_value(device, table, owners, [=] __device__(int64_t at, int64_t row, int c) {
-    if (at >= 0) to[at] = X(table.at(row, c));
+  for_each_value(device, to, targets, [=] __device__(int64_t at, int64_t row, int c) {
+    T value = at < 0 ? T(0) : T(gradients.upstream[first + at]);
+    if (at >= 0 && activation != Activation::kLinear) {
+      const T output = T(gradients.output[first + at]);
+      if (activation == Activation::kRelu && !(output > 0)) value = 0;
+      if (activation == Activation::kElu && output < 0) value *= output + 1;
+    }
+    to.at(row, c) = value;
   });
 }
+
+// Adds to `sums` unless that has no array. Each value of `upstream` becomes its share
+// of the diagonal's gradient.
+template <typename T, typename X>
+void through_diagonal(const Device& device, const NodeRows<X>& roots, const T* diagonal,
+                      const Table<T>& upstream, const Table<T>& sums) {
+  for_each_value(device, upstream, roots.nodes,
+                 [=] __device__(int64_t at, int64_t row, int c) {
+                   if (at < 0) return;
+                   if (sums.values)
+                     sums.at(row, c) += upstream.at(row, c) * diagonal[c];
+                   upstream.at(row, c) *= T(roots.values[at]);
+                 });
+}
+
+// In one launch, where a memset for each would take five.
+template <typename T>
+struct Clearing {
+  static constexpr int kArrays = 5;
+  T* arrays[kArrays];  // Null for one that isn't wanted.
+  int64_t sizes[kArrays];
+
+  __device__ void operator()(int64_t index) const {
+#pragma unroll
+    for (int i = 0; i < kArrays; ++i) {
+      if (arrays[i] && index < sizes[i]) arrays[i][index] = 0;
+    }
+  }
+  void run(const Device& device) const {
+    int64_t most = 0;
+    for (int i = 0; i < kArrays; ++i) most = std::max(most, arrays[i] ? sizes[i] : 0);
+    for_each(device, most, *this);
+  }
+};
 
 template <typename T, typename X>
 class BackwardPass {
@@ -51,27 +75,30 @@ class BackwardPass {
         device_(device),
         channels_(layer.conv.in_channels),
         filters_(layer.conv.out_channels),
-        bands_(layer.conv, plan, std::max(wanted.nodes ? channels_ : 0, filters_),
+        messages_(layer.conv.message_channels()),
+        bands_(layer.conv, plan,
+               std::max({wanted.nodes ? channels_ : 0, messages_, filters_}),
                device.limits) {
     const Shape& shape = layer.conv;
     const int64_t signals = bands_.signals();
-    upstream_ = bands_.template allocate_nodes<T>(device, shape.targets, filters_);
+    upstream_ = arriving_ = allocate_targets<T>(filters_);
+    if (layer.finish.pointwise_kernel) arriving_ = allocate_targets<T>(messages_);
     if (shape.aggregation == Aggregation::kMax) {
-      winners_ =
-          bands_.template allocate_nodes<int32_t>(device, shape.targets, filters_);
+      winners_ = allocate_targets<int32_t>(messages_);
     }
-    by_filter_ = bands_.allocate_pairs(device, filters_);
+    by_message_ = bands_.allocate_pairs(device, messages_);
     windows_ = bands_.allocate_windows(device);
     if (wanted.nodes) {
       sums_ = bands_.template allocate_nodes<T>(device, shape.sources, channels_);
-      by_channel_ = bands_.allocate_pairs(device, channels_);
+      by_channel_ = bands_.allocate_pairs(device, shape.is_depthwise ? 0 : channels_);
     }
     if (wanted.pseudo) dots_ = allocate<T>(device, plan.max_terms());
-    if (wanted.kernel || wanted.root_kernel) {
-      const int64_t rows = signals * std::max(plan.max_pairs(), shape.targets);
+    if (wanted.kernel || wanted.root_kernel || wanted.pointwise_kernel) {
+      const int pairs = shape.is_depthwise ? 0 : plan.max_pairs();
+      const int64_t rows = signals * std::max(pairs, shape.targets);
       spares_ = allocate_spares<T>(device, rows, channels_, filters_);
     }
-    if (wanted.bias) {
+    if (wanted.bias || has_diagonal_root(layer)) {
       rounds_ = allocate_rounds<T>(device, signals * shape.targets, filters_);
     }
   }
@@ -82,16 +109,22 @@ class BackwardPass {
       const int signals =
           int(std::min<int64_t>(bands_.signals(), shape.signals - first));
       const Signals some{int(first),
-                         {Table<T>::over(upstream_, signals, filters_),
-                          Table<int32_t>::over(winners_, signals, filters_)},
+                         Table<T>::over(upstream_, signals, filters_),
+                         {Table<T>::over(arriving_, signals, messages_),
+                          Table<int32_t>::over(winners_, signals, messages_)},
                          Table<T>::over(sums_, signals, channels_)};
       read_upstream(device_, layer_, wanted_, some.first, some.upstream);
+      if (winners_) {
+        read_table(device_, wanted_.winners + first * shape.targets * messages_,
+                   shape.targets, some.arriving.winners, -1);
+      }
+      if (layer_.finish.pointwise_kernel) differentiate_pointwise(some);
       fill_bytes(device_, sums_, some.sums.size(shape.sources), 0);
       for (int index = 0; channels_ && index < plan_.parts(); ++index) {
         const Part<T> part = plan_.part(index);
-        for (int filter = 0; filter < filters_; filter += bands_.width()) {
-          if (wanted_.pseudo) differentiate_pseudo(some, part, filter);
-          if (wanted_.nodes || wanted_.kernel) differentiate_pairs(some, part, filter);
+        for (int column = 0; column < messages_; column += bands_.width()) {
+          if (wanted_.pseudo) differentiate_pseudo(some, part, column);
+          if (wanted_.nodes || wanted_.kernel) differentiate_pairs(some, part, column);
         }
       }
       differentiate_finish(some);
@@ -104,60 +137,104 @@ class BackwardPass {
  private:
   struct Signals {
     int first;
-    Upstream<T> upstream;
-    Table<T> sums;  // The gradient for the nodes.
+    Table<T> upstream;     // The gradient before the activation.
+    Upstream<T> arriving;  // That for the aggregates.
+    Table<T> sums;         // That for the nodes.
   };
 
-  void differentiate_pseudo(const Signals& some, const Part<T>& part,
-                            int filter) const {
-    const Upstream<T> band = some.upstream.band(filter, bands_.width());
-    const auto products = like(band.values, by_filter_);
-    multiply_pairs(device_, layer_, part, some.first, filter, products);
-    add_pseudo_gradient<T>(device_,
-                           {layer_.conv.spline, layer_.conv.pseudo, plan_.degrees(),
-                            dots_, wanted_.pseudo},
-                           {part, products}, band);
+  void differentiate_pointwise(const Signals& some) const {
+    const Groups nodes = Groups::of_nodes(layer_.conv.targets, some.upstream.signals);
+    multiply_rows<T, X>(device_, layer_.product, nodes, some.upstream,
+                        matrices(layer_.finish.pointwise_kernel), some.arriving.values,
+                        Write::kSet);
+    if (!wanted_.pointwise_kernel) return;
+    add_weight_gradient<T, X>(
+        device_, layer_.product,
+        {nodes,
+         aggregates_of(layer_.conv, wanted_.aggregated, some.first, nodes.signals),
+         some.upstream, matrices(wanted_.pointwise_kernel), spares_});
   }
 
-  void differentiate_pairs(const Signals& some, const Part<T>& part, int filter) const {
-    const Upstream<T> band = some.upstream.band(filter, bands_.width());
-    const Table<T> gathered = like(band.values, by_filter_);
+  void differentiate_pseudo(const Signals& some, const Part<T>& part,
+                            int column) const {
+    const Upstream<T> band = some.arriving.band(column, bands_.width());
+    const PseudoGradient<T> task{layer_.conv.spline, layer_.conv.pseudo,
+                                 plan_.degrees(), dots_, wanted_.pseudo};
+    with_messages(device_, layer_, part, some.first, column,
+                  like(band.values, by_message_), [&](const auto& messages) {
+                    add_pseudo_gradient(device_, task, messages, band);
+                  });
+  }
+
+  void differentiate_pairs(const Signals& some, const Part<T>& part, int column) const {
+    const Upstream<T> band = some.arriving.band(column, bands_.width());
+    const Table<T> gathered = like(band.values, by_message_);
     const Groups groups{part.by_point, gathered.signals};
+    const NodeRows<X> sources =
+        sources_of(layer_.conv, part, some.first, groups.signals);
     reduce(device_, part.pairs, gathered.lanes(), windows_,
            GatherUpstream<T>{part, band, gathered});
+    if (layer_.conv.is_depthwise) {
+      const int quads = gathered.quads();
+      if (wanted_.kernel) {
+        reduce(device_, part.by_point, quads, windows_,
+               SumDiagonals<T, X>{{sources, column, quads}, gathered, wanted_.kernel});
+      }
+      if (!sums_) return;
+      return sum_pairs(part, filtered(layer_.conv, part, gathered, column, quads),
+                       some.sums.band(column, bands_.width()));
+    }
     if (wanted_.kernel) {
-      add_weight_gradient<T, X>(
-          device_, layer_.product,
-          {groups, sources_of(layer_.conv, part, some.first, groups.signals), gathered,
-           matrices(wanted_.kernel).from(0, filter), spares_});
+      add_weight_gradient<T, X>(device_, layer_.product,
+                                {groups, sources, gathered,
+                                 matrices(wanted_.kernel).from(0, column), spares_});
     }
     for (int channel = 0; sums_ && channel < channels_; channel += bands_.width()) {
       const Table<T> sums = some.sums.band(channel, bands_.width());
       const Table<T> products = like(sums, by_channel_);
       multiply_rows<T, X>(device_, layer_.product, groups, gathered,
-                          matrices(layer_.conv.kernel).from(channel, filter), products,
+                          matrices(layer_.conv.kernel).from(channel, column), products,
                           Write::kSet);
-      reduce(device_, part.by_source, sums.lanes(), windows_,
-             SumPairs<T>{part.source_pairs, products, sums});
+      sum_pairs(part, products, sums);
     }
   }
 
+  template <typename Products>
+  void sum_pairs(const Part<T>& part, const Products& products,
+                 const Table<T>& sums) const {
+    reduce(device_, part.by_source, sums.lanes(), windows_,
+           SumPairs<T, Products>{part.source_pairs, products, sums});
+  }
+
   void differentiate_finish(const Signals& some) const {
-    const Table<T>& upstream = some.upstream.values;
+    const Table<T>& upstream = some.upstream;
     const Groups nodes = Groups::of_nodes(layer_.conv.targets, upstream.signals);
     if (wanted_.bias) {
       add_bias_gradient(device_, upstream, nodes.max_rows(), rounds_, wanted_.bias);
     }
-    if (!layer_.finish.root_kernel) return;
+    const T* root_kernel = layer_.finish.root_kernel;
+    if (!root_kernel || !(sums_ || wanted_.root_kernel)) return;
+    const NodeRows<X> roots = roots_of(layer_, some.first, nodes.signals);
+    if (has_diagonal_root(layer_)) {
+      through_diagonal(device_, roots, root_kernel, upstream, some.sums);
+      if (!wanted_.root_kernel) return;
+      return add_bias_gradient(device_, upstream, nodes.max_rows(), rounds_,
+                               wanted_.root_kernel);
+    }
     if (wanted_.root_kernel) {
-      add_weight_gradient<T, X>(device_, layer_.product,
-                                {nodes, roots_of(layer_, some.first, nodes.signals),
-                                 upstream, matrices(wanted_.root_kernel), spares_});
+      add_weight_gradient<T, X>(
+          device_, layer_.product,
+          {nodes, roots, upstream, matrices(wanted_.root_kernel), spares_});
     }
     if (sums_) {
       multiply_rows<T, X>(device_, layer_.product, nodes, upstream,
-                          matrices(layer_.finish.root_kernel), some.sums, Write::kAdd);
+                          matrices(root_kernel), some.sums, Write::kAdd);
     }
+  }
+
+  template <typename Value>
+  Value* allocate_targets(int columns) const {
+    return bands_.template allocate_nodes<Value>(device_, layer_.conv.targets, columns);
   }
 
   static Table<T> like(const Table<T>& band, T* values) {
@@ -173,11 +250,11 @@ class BackwardPass {
   const Gradients<T, X>& wanted_;
   const Plan<T>& plan_;
   const Device& device_;
-  const int channels_, filters_;
+  const int channels_, filters_, messages_;
   const Bands<T> bands_;
   // Scratch memory, which is null where nothing needs it.
-  T *upstream_ = nullptr, *sums_ = nullptr;         // Tables of nodes.
-  T *by_filter_ = nullptr, *by_channel_ = nullptr;  // Tables of pairs.
+  T *upstream_ = nullptr, *arriving_ = nullptr, *sums_ = nullptr;  // Tables of nodes.
+  T *by_message_ = nullptr, *by_channel_ = nullptr;                // Tables of pairs.
   T *dots_ = nullptr, *spares_ = nullptr, *rounds_ = nullptr;
   int32_t* winners_ = nullptr;
   void* windows_ = nullptr;
@@ -189,10 +266,12 @@ void backward(const Layer<T, X>& layer, const Gradients<T, X>& gradients,
   const Convolution<T, X>& conv = layer.conv;
   const Plan<T> plan(conv.geometry(), conv.edges, conv.pseudo, layer.plan, device);
   const int64_t matrix = int64_t(conv.in_channels) * conv.out_channels;
-  fill_bytes(device, gradients.pseudo, conv.pseudo_size(), 0);
-  fill_bytes(device, gradients.kernel, conv.kernel_size(), 0);
-  fill_bytes(device, gradients.root_kernel, matrix, 0);
-  fill_bytes(device, gradients.bias, conv.out_channels, 0);
+  Clearing<T>{
+      {gradients.pseudo, gradients.kernel, gradients.root_kernel, gradients.bias,
+       gradients.pointwise_kernel},
+      {conv.pseudo_size(), conv.kernel_size(),
+       has_diagonal_root(layer) ? conv.in_channels : matrix, conv.out_channels, matrix}}
+      .run(device);
   if (conv.output_size() == 0) {
     fill_bytes(device, gradients.nodes, conv.nodes_size(), 0);
   } else {

@@ -30,6 +30,18 @@ __host__ __device__ constexpr int64_t round_up(int64_t total, int64_t part) {
   return divide_up(total, part) * part;
 }
 
+struct Division {
+  int64_t quotient;
+  int remainder;
+};
+
+// A GPU divides in software, and takes several times as long for 64 bits.
+__device__ inline Division divide(int64_t total, int part) {
+  const int64_t quotient =
+      total >> 32 ? total / part : int64_t(uint32_t(total) / uint32_t(part));
+  return {quotient, int(total - quotient * part)};
+}
+
 extern __shared__ __align__(128) unsigned char shared_memory[];
 
 template <typename Kernel>

@@ -82,8 +82,8 @@ struct NodeRows {
   const int32_t* sources = nullptr;  // By owner. Null where the owners are the nodes.
 
   __device__ int64_t offset(int64_t row) const {
-    const int64_t owner = row / signals, signal = row % signals;
-    return (signal * nodes + (sources ? sources[owner] : owner)) * columns;
+    const auto [owner, signal] = divide(row, signals);
+    return (int64_t(signal) * nodes + (sources ? sources[owner] : owner)) * columns;
   }
 };
 

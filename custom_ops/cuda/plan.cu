@@ -72,6 +72,7 @@ Part<T> PlanLayout<T>::part(int index, void* memory, int64_t* bytes) const {
   }
   const int sources = std::min(geometry_.sources, part.num_edges);
   part.pairs = carver.segments(terms, int64_t(sources) * points);
+  part.points = carver.array<int32_t>(part.pairs.max_count);
   part.by_point = carver.segments(part.pairs.max_count, points);
   part.source_pairs = carver.array<int32_t>(part.pairs.max_count);
   part.by_source = carver.segments(part.pairs.max_count, sources);

@@ -7,6 +7,8 @@
 //             kernel'[point] = sum of its pairs' nodes[source]^T @ gathered[pair]
 //             nodes'[source] = sum of its pairs' gathered[pair] @ kernel[point]^T
 //
+// For a depthwise kernel, each @ is a product of channel by channel.
+//
 // The edges are ordered by source and cut into *parts*, which the passes take in turn.
 // Every array's place and size follow from the shapes, so no pass asks the device.
 
@@ -39,6 +41,7 @@ struct Part {
   Link<T>* to_targets;
   int32_t* term_edges;  // Under max aggregation alone.
   Segments pairs;
+  int32_t* points;    // By pair.
   Segments by_point;  // Of the pairs.
 
   // The pairs again, by source.

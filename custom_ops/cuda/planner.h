@@ -93,7 +93,7 @@ class Planner {
       part.edges[place] = order[i];
       part.targets[place] = int32_t(sorted.keys[place]);
     });
-    sorter_.cut(part.by_target, nullptr, numbers_, Lookup<int32_t>{part.targets});
+    sorter_.cut(part.by_target, nullptr, numbers_, Lookup{part.targets});
   }
 
   // The sort is stable, so the terms of a control point stay in their sources' order.
@@ -138,20 +138,20 @@ class Planner {
     sorter_.accumulate(ranks_, pairs.max_items);
     for_each(device_, pairs.max_count, [=] __device__(int64_t pair) {
       if (pair >= *pairs.count) return;
-      part.source_pairs[ranks[terms.values[pairs.starts[pair]]] - 1] = int32_t(pair);
+      const int first = pairs.starts[pair];
+      part.source_pairs[ranks[terms.values[first]] - 1] = int32_t(pair);
+      part.points[pair] = int32_t(terms.keys[first]);
     });
-    sorter_.cut(part.by_point, pairs.count, numbers_,
-                Lookup<uint32_t>{terms.keys, pairs.starts});
+    sorter_.cut(part.by_point, pairs.count, numbers_, Lookup{part.points});
     sorter_.cut(part.by_source, pairs.count, numbers_,
-                Lookup<int32_t>{pairs.keys, part.source_pairs});
+                Lookup{pairs.keys, part.source_pairs});
   }
 
-  template <typename Key>
   struct Lookup {
-    const Key* keys;
+    const int32_t* keys;
     const int32_t* through = nullptr;
 
-    __device__ Key operator()(int64_t item) const {
+    __device__ int32_t operator()(int64_t item) const {
       return keys[through ? through[item] : item];
     }
   };

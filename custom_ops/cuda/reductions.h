@@ -8,11 +8,11 @@
 
 namespace keras_gdl::gpu {
 
-// The edges' messages, from the products of the pairs.
-template <typename T>
+// The edges' messages. `Products` is a table of the pairs, or reads like one.
+template <typename T, typename Products>
 struct Messages {
   Part<T> part;
-  Table<T> products;
+  Products products;
 
   __device__ Quad<T> of(int place, int lane) const {
     const Link<T>* links = part.to_pairs + place * part.support;
@@ -35,10 +35,10 @@ __device__ void add_to(Quad<T>& stored, Quad<T> partial) {
   stored = partial;
 }
 
-template <typename T>
+template <typename T, typename Products>
 struct SumMessages {
   using Partial = Quad<T>;
-  Messages<T> messages;
+  Messages<T, Products> messages;
   Table<T> sums;
 
   __device__ void add(Partial& sum, int place, int lane) const {
@@ -67,10 +67,10 @@ struct Largest {
   }
 };
 
-template <typename T>
+template <typename T, typename Products>
 struct CompareMessages {
   using Partial = Largest<T>;
-  Messages<T> messages;
+  Messages<T, Products> messages;
   Table<T> values;
   Table<int32_t> winners;
 
@@ -126,11 +126,11 @@ struct GatherUpstream {
   }
 };
 
-template <typename T>
+template <typename T, typename Products>
 struct SumPairs {
   using Partial = Quad<T>;
   const int32_t* source_pairs;
-  Table<T> products;
+  Products products;
   Table<T> sums;
 
   __device__ void add(Partial& sum, int item, int lane) const {

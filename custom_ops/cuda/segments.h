@@ -51,7 +51,8 @@ void reduce(const Device& device, const Segments& segments, int lanes, void* scr
   using Partial = typename Reduction::Partial;
   Partial* windows = static_cast<Partial*>(scratch);
   for_each(device, int64_t(segments.windows()) * lanes, [=] __device__(int64_t index) {
-    const int window = int(index / lanes), lane = int(index % lanes);
+    const Division place = divide(index, lanes);
+    const int window = int(place.quotient), lane = place.remainder;
     if (!segments.is_whole[window]) return;
     Partial partial{};
 #pragma unroll 4
@@ -60,7 +61,8 @@ void reduce(const Device& device, const Segments& segments, int lanes, void* scr
     windows[index] = partial;
   });
   for_each(device, int64_t(segments.max_count) * lanes, [=] __device__(int64_t index) {
-    const int segment = int(index / lanes), lane = int(index % lanes);
+    const Division place = divide(index, lanes);
+    const int segment = int(place.quotient), lane = place.remainder;
     if (segment >= *segments.count) return;
     const int end = segments.starts[segment + 1];
     Partial partial{};

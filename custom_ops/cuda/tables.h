@@ -58,10 +58,27 @@ template <typename T, typename Visit>
 void for_each_value(const Device& device, const Table<T>& table, int owners,
                     const Visit& visit) {
   for_each(device, table.size(owners), [=] __device__(int64_t index) {
-    const int64_t row = index / table.stride;
-    const int column = int(index % table.stride);
-    const int64_t theirs = row % table.signals * owners + row / table.signals;
+    const auto [row, column] = divide(index, table.stride);
+    const auto [owner, signal] =
+        table.signals == 1 ? Division{row, 0} : divide(row, table.signals);
+    const int64_t theirs = int64_t(signal) * owners + owner;
     visit(column < table.columns ? theirs * table.columns + column : -1, row, column);
+  });
+}
+
+// From a caller's array, with `padding` in the padded columns.
+template <typename T>
+void read_table(const Device& device, const T* from, int owners, const Table<T>& table,
+                T padding) {
+  for_each_value(device, table, owners, [=] __device__(int64_t at, int64_t row, int c) {
+    table.at(row, c) = at < 0 ? padding : from[at];
+  });
+}
+
+template <typename T, typename X>
+void write_table(const Device& device, const Table<T>& table, int owners, X* to) {
+  for_each_value(device, table, owners, [=] __device__(int64_t at, int64_t row, int c) {
+    if (at >= 0) to[at] = X(table.at(row, c));
   });
 }
 

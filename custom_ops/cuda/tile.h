@@ -1,8 +1,9 @@
 // A block's product of up to 64 rows by 64 columns, of any depth.
 //
 // All threads copy 32 of the depth of both factors into shared memory, with zeros past
-// the ends. Then each warp multiplies 16 rows. The sums leave through shared memory, so
-// nothing here depends on which lane holds which.
+// the ends. Then each warp multiplies 16 rows, while the next 32 are on their way into
+// its registers. The sums leave through shared memory, so nothing here depends on which
+// lane holds which.
 
 #ifndef KERAS_GDL_CUDA_TILE_H_
 #define KERAS_GDL_CUDA_TILE_H_
@@ -59,28 +60,37 @@ struct Tile {
       const int first_row = this_warp() * kStrip;
       const int strips = int(divide_up(extent.columns, kStrip));
       typename Product::Sums sums;
-      for (int first = 0; first < extent.depth; first += kDepth) {
-        const int depth = min(kDepth, extent.depth - first), line = this_thread();
-        if (kTransposesLeft ? line < depth : first == 0 && line < extent.rows) {
-          shared.offsets[line] = offset_of(first + line);
+      Staged<A, Left, kLeftLines> lefts;
+      Staged<B, Right, kRightLines> rights;
+      for (int first = -kDepth; first < extent.depth; first += kDepth) {
+        const int next = first + kDepth, line = this_thread();
+        const int coming = min(kDepth, extent.depth - next);
+        if (first >= 0) {
+          lefts.put(a);
+          rights.put(b);
+        }
+        if (kTransposesLeft ? line < coming : next == 0 && line < extent.rows) {
+          shared.offsets[line] = offset_of(next + line);
         }
         __syncthreads();
-        copy<kLeftLines>(a, extent.rows, depth, [&](int row, int k) {
-          return kTransposesLeft ? left[shared.offsets[k] + row]
-                                 : left[shared.offsets[row] + first + k];
-        });
-        copy<kRightLines>(b, depth, extent.columns, [&](int k, int column) {
-          return kTransposesRight ? right[column * stride + first + k]
-                                  : right[(first + k) * stride + column];
-        });
-        __syncthreads();
-        if (first_row >= extent.rows) continue;
+        if (coming > 0) {
+          lefts.fetch(extent.rows, coming, [&](int row, int k) {
+            return kTransposesLeft ? left[shared.offsets[k] + row]
+                                   : left[shared.offsets[row] + next + k];
+          });
+          rights.fetch(coming, extent.columns, [&](int k, int column) {
+            return kTransposesRight ? right[column * stride + next + k]
+                                    : right[(next + k) * stride + column];
+          });
+        }
+        if (first >= 0 && first_row < extent.rows) {
 #pragma unroll 1
-        for (int k = 0; k < depth; k += Product::kStep) {
-          sums.add(a.from(first_row, k), b.from(k, 0), strips);
+          for (int k = 0; k < min(kDepth, extent.depth - first); k += Product::kStep) {
+            sums.add(a.from(first_row, k), b.from(k, 0), strips);
+          }
         }
+        __syncthreads();
       }
-      __syncthreads();
       if (first_row < extent.rows) sums.store(c.from(first_row, 0), strips);
       __syncthreads();
       const int columns = int(round_up(extent.columns, 4));
@@ -93,32 +103,34 @@ struct Tile {
   }
 
  private:
-  // The lanes run along a line. Nothing stands between a thread's reads, so their
-  // delays overlap.
-  template <int kLines, typename Matrix, typename Read>
-  __device__ static void copy(const Matrix& to, int rows, int columns,
-                              const Read& read) {
-    constexpr bool kIsTransposed = Matrix::is_transposed;
-    const int lines = kIsTransposed ? columns : rows;
-    const int length = kIsTransposed ? rows : columns;
-#pragma unroll 1
-    for (int place = this_lane(); place < round_up(length, kLanes); place += kLanes) {
-      using Value = decltype(read(0, 0));
-      Value found[kLines / kWarps];
+  // A thread's share of a factor. The lanes run along a line, and nothing stands
+  // between a thread's reads, so their delays overlap.
+  template <typename Value, typename Matrix, int kLines>
+  struct Staged {
+    static constexpr int kCount = kTile * kDepth / kThreads, kEach = kLines / kWarps;
+    Value values[kCount];
+
+    __device__ static int line(int i) { return this_warp() + i % kEach * kWarps; }
+    __device__ static int place(int i) { return this_lane() + i / kEach * kLanes; }
+
+    template <typename Read>
+    __device__ void fetch(int rows, int columns, const Read& read) {
 #pragma unroll
-      for (int i = 0; i < kLines / kWarps; ++i) {
-        const int line = this_warp() + i * kWarps;
-        found[i] = Value(0.0f);
-        if (line >= lines || place >= length) continue;
-        found[i] = kIsTransposed ? read(place, line) : read(line, place);
-      }
-#pragma unroll
-      for (int i = 0; i < kLines / kWarps; ++i) {
-        const int line = this_warp() + i * kWarps;
-        to.values[line * Matrix::stride + place] = Product::round(found[i]);
+      for (int i = 0; i < kCount; ++i) {
+        const int row = Matrix::is_transposed ? place(i) : line(i);
+        const int column = Matrix::is_transposed ? line(i) : place(i);
+        values[i] = Value(0.0f);
+        if (row < rows && column < columns) values[i] = read(row, column);
       }
     }
-  }
+
+    __device__ void put(const Matrix& to) const {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        to.values[line(i) * Matrix::stride + place(i)] = Product::round(values[i]);
+      }
+    }
+  };
 };
 
 }  // namespace keras_gdl::gpu

@@ -53,7 +53,6 @@ class GpuBackend {
   template <typename T, typename X>
   void forward(OpKernelContext* context, const Convolution<T, X>& conv,
                const Finish<T, X>& finish, const Output<X>& output) const {
-    require(!conv.is_depthwise, "A GPU has no kernels for a depthwise `kernel`.");
     const Queue queue(context);
     gpu::forward<T, X>({conv, finish, product<X>(), plan_of(context)}, output,
                        device_of(context, queue.stream()));
@@ -62,7 +61,6 @@ class GpuBackend {
   template <typename T, typename X>
   void backward(OpKernelContext* context, const Convolution<T, X>& conv,
                 const Finish<T, X>& finish, const Gradients<T, X>& gradients) const {
-    require(!conv.is_depthwise, "A GPU has no kernels for a depthwise `kernel`.");
     const Queue queue(context);
     gpu::backward<T, X>({conv, finish, product<X>(), plan_of(context)}, gradients,
                         device_of(context, queue.stream()));

@@ -57,8 +57,46 @@ inline void check_recipes(Checks& checks) {
   }
 }
 
+// Every other layer is separable.
+inline void check_depthwise(Checks& checks) {
+  unsigned seed = 0;
+  for (Recipe recipe : gpu_recipes()) {
+    Shape& shape = recipe.shape;
+    if (shape.spline.support() > 64) continue;
+    const int filters = ++seed % 2 ? shape.out_channels : 0;
+    if (seed % 3) shape.targets = shape.sources;
+    shape.is_depthwise = true;
+    shape.out_channels = shape.in_channels;
+    const Problem<double> problem = make_problem<double>(recipe, seed);
+    const WholeLayer<double> layer(problem, Activation(seed / 2 % 3), filters);
+    const gpu::Limits limits =
+        seed % 4 < 2 ? gpu::Limits() : tight_limits(shape, seed % 5);
+    const Results<double> results =
+        OnGpu<double>(layer.problem(), {gpu::Product::kScalar, limits, layer.finish()})
+            .solve();
+    checks.expect_close(results, layer.expected(reference(problem).output, results),
+                        recipe.name + ", depthwise");
+  }
+}
+
+template <typename X>
+void check_narrow_depthwise(Checks& checks, const std::string& name, Format format) {
+  for (const int filters : {0, 20}) {
+    const Spline plane{2, 1, {3, 3}, {false, true}};
+    const Shape shape{plane, Aggregation::kMean, 1, 40, 40, 200, 18, 18, true};
+    Problem<float> problem = make_problem<float>({name + ", depthwise", shape, 0.2}, 0);
+    for (float& value : problem.nodes) value = float(X(value));
+    const WholeLayer<float> layer(problem, Activation::kElu, filters);
+    const Results<float> results = solve_thrice<float, X>(
+        checks, layer.problem(), {gpu::Product::kTensorCores, {}, layer.finish()});
+    checks.expect_close(results, layer.expected(reference(problem).output, results),
+                        problem.name, std::ldexp(16, -format.factor_bits));
+  }
+}
+
 template <typename X>
 void check_format(Checks& checks, const std::string& name, Format format) {
+  check_narrow_depthwise<X>(checks, name, format);
   for (const Recipe& recipe : narrow_recipes()) {
     Problem<float> problem = make_problem<float>(recipe, 0);
     for (auto* features : {&problem.nodes, &problem.upstream}) {
@@ -107,6 +145,7 @@ inline void check_nan_stays_in_its_row(Checks& checks) {
 
 inline void check_all(Checks& checks) {
   check_recipes(checks);
+  check_depthwise(checks);
   check_format<float>(checks, "TF32", {11, 24});
   check_format<__half>(checks, "float16", {11, 11});
   check_format<__nv_bfloat16>(checks, "bfloat16", {8, 8});

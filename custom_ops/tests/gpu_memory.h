@@ -29,7 +29,10 @@ class GpuMemory {
     void* memory;
     gpu::check(cudaMalloc(&memory, size * sizeof(Value)));
     blocks_.emplace_back(memory, cudaFree);
-    gpu::check(cudaMemsetAsync(memory, 0xff, size * sizeof(Value), stream_));
+    // A memset would count among the kernels' launches.
+    const std::vector<char> ones(size * sizeof(Value), char(0xff));
+    gpu::check(cudaMemcpyAsync(memory, ones.data(), ones.size(), cudaMemcpyHostToDevice,
+                               stream_));
     return static_cast<Value*>(memory);
   }
 

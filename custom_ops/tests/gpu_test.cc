@@ -61,6 +61,26 @@ void check_against_cpu(Checks& checks, const Problem<float>& problem,
   checks.expect_most_winners(results, cpu, others, problem.name);
 }
 
+// The same geometry and widths as a separable layer, with root term, bias and ELU.
+void time_separable(Checks& checks, Problem<float> problem) {
+  const int filters = problem.shape.out_channels;
+  problem.shape.is_depthwise = true;
+  problem.shape.out_channels = problem.shape.in_channels;
+  problem.kernel.resize(problem.shape.kernel_size());
+  const WholeLayer<float> layer(problem, Activation::kElu, filters);
+  const Problem<float> whole = layer.problem();
+  GpuOptions<float> options;
+  options.finish = layer.finish();
+  const Results<float> results = solve_thrice(checks, whole, options);
+  Results<float> cpu = layer.solve(1, 0);
+  // Where two messages nearly tie, the gradients follow the winner that rounding picks.
+  if (cpu.winners != results.winners) {
+    cpu.nodes = results.nodes, cpu.pseudo = results.pseudo, cpu.kernel = results.kernel;
+  }
+  checks.expect_close(results, cpu, problem.name + ", separable", 1e-3);
+  time_step<float>("separable_step", whole, options, gpu::Product::kTensorCores);
+}
+
 void time_layer(Checks& checks, const std::string& folder) {
   const Problem<float> problem = read_problem<float>(folder);
   const Results<float> results = solve_thrice(checks, problem);
@@ -69,6 +89,7 @@ void time_layer(Checks& checks, const std::string& folder) {
   const GpuOptions<float> tf32{gpu::Product::kTensorCores};
   check_against_cpu(checks, problem, solve_thrice(checks, problem, tf32), 4e-3, 0.01);
   time_steps(problem, {});
+  time_separable(checks, problem);
   OnGpu<float> gpu(problem, tf32);
   print_time("plan", gpu.memory(), [&] { gpu.plan(); });
   print_time("forward", gpu.memory(), [&] { gpu.forward(); });

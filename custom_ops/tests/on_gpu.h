@@ -20,24 +20,30 @@ struct GpuOptions {
   int depth = 1;  // Copies of the layer, each on the output of the one before.
 };
 
-// The features are stored as X. The gradients for the root kernel and the bias follow
-// that for the kernel. Those of a stack are its first layer's.
+// The features are stored as X. The gradients for the root kernel, the bias and the
+// pointwise kernel follow that for the kernel. Those of a stack are its first layer's.
 template <typename T, typename X = T>
 class OnGpu {
  public:
   explicit OnGpu(const Problem<T>& problem, const GpuOptions<T>& options = {})
       : shape_(problem.shape),
         options_(options),
-        root_size_(options.finish.root_kernel
-                       ? int64_t(shape_.in_channels) * shape_.out_channels
-                       : 0),
+        pointwise_size_(options.finish.pointwise_kernel ? matrix_size() : 0),
+        root_size_(!options.finish.root_kernel ? 0
+                   : shape_.is_depthwise && !options.finish.pointwise_kernel
+                       ? shape_.in_channels
+                       : matrix_size()),
         bias_size_(options.finish.bias ? shape_.out_channels : 0) {
     gpu::Layer<T, X> layer{
         {shape_, upload<X>(problem.nodes), upload<int64_t>(problem.edges),
          upload<T>(problem.pseudo), upload<T>(problem.kernel)},
         {nullptr, shape_.in_channels,
          memory_.upload<T>(options.finish.root_kernel, root_size_),
-         memory_.upload<T>(options.finish.bias, bias_size_), options.finish.activation},
+         memory_.upload<T>(options.finish.bias, bias_size_), options.finish.activation,
+         options.finish.pointwise_kernel
+             ? memory_.upload<T>(options.finish.pointwise_kernel,
+                                 std::max<int64_t>(1, pointwise_size_))
+             : nullptr},
         options.product,
         {}};
     if (options.shares_plan) {
@@ -79,7 +85,8 @@ class OnGpu {
   void backward_for_pseudo() {
     Gradients<T, X> wanted = stages_[0].gradients;
     wanted.nodes = nullptr;
-    wanted.kernel = wanted.root_kernel = wanted.bias = nullptr;
+    wanted.kernel = wanted.root_kernel = wanted.bias = wanted.pointwise_kernel =
+        nullptr;
     gpu::backward(stages_[0].layer, wanted, device());
   }
 
@@ -99,10 +106,13 @@ class OnGpu {
     download(gradients.nodes, results.nodes);
     download(gradients.pseudo, results.pseudo);
     download(gradients.kernel, results.kernel);
-    results.kernel.resize(shape_.kernel_size() + root_size_ + bias_size_);
+    results.kernel.resize(shape_.kernel_size() + root_size_ + bias_size_ +
+                          pointwise_size_);
     T* others = results.kernel.data() + shape_.kernel_size();
     memory_.download(gradients.root_kernel, others, root_size_);
     memory_.download(gradients.bias, others + root_size_, bias_size_);
+    memory_.download(gradients.pointwise_kernel, others + root_size_ + bias_size_,
+                     pointwise_size_);
     return results;
   }
 
@@ -115,8 +125,10 @@ class OnGpu {
 
   void add_stage(const gpu::Layer<T, X>& layer) {
     const bool is_max = shape_.aggregation == Aggregation::kMax;
-    const Output<X> output{memory_.allocate<X>(shape_.output_size()),
-                           memory_.allocate<int32_t>(is_max * shape_.output_size())};
+    const Output<X> output{
+        memory_.allocate<X>(shape_.output_size()),
+        memory_.allocate<int32_t>(is_max * shape_.aggregated_size()),
+        memory_.allocate<X>(pointwise_size_ ? shape_.aggregated_size() : 0)};
     const Gradients<T, X> gradients{nullptr,
                                     output.winners,
                                     memory_.allocate<X>(shape_.nodes_size()),
@@ -124,11 +136,16 @@ class OnGpu {
                                     memory_.allocate<T>(shape_.kernel_size()),
                                     memory_.allocate<T>(root_size_),
                                     memory_.allocate<T>(bias_size_),
-                                    output.values};
+                                    output.values,
+                                    memory_.allocate<T>(pointwise_size_),
+                                    output.aggregated};
     if (!stages_.empty()) stages_.back().gradients.upstream = gradients.nodes;
     stages_.push_back({layer, output, gradients});
   }
 
+  int64_t matrix_size() const {
+    return int64_t(shape_.in_channels) * shape_.out_channels;
+  }
   gpu::Device device() { return memory_.device(options_.limits); }
 
   template <typename Stored, typename Value>
@@ -144,7 +161,7 @@ class OnGpu {
   GpuMemory memory_;
   const Shape shape_;
   const GpuOptions<T> options_;
-  const int64_t root_size_, bias_size_;
+  const int64_t pointwise_size_, root_size_, bias_size_;
   void* plan_ = nullptr;
   std::vector<Stage> stages_;
 };

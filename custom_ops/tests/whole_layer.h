@@ -37,6 +37,14 @@ class WholeLayer {
             is_separable_ ? &weights_[pointwise_] : nullptr};
   }
 
+  // With the layer's filters, and the gradient that arrives at them.
+  Problem<T> problem() const {
+    Problem<T> whole = problem_;
+    whole.shape = shape_;
+    whole.upstream = upstream_;
+    return whole;
+  }
+
   // With plans of this budget, and packed weights.
   Results<T> solve(int thread_count, int64_t budget) const {
     const cpu::Threads threads = threads_for(thread_count);

@@ -98,19 +98,17 @@ class BaseSplineConv(Convolution):
         self, nodes: Any, edges: Any, pseudo: Any, targets: Any = None
     ) -> tf.Tensor:
         nodes = tf.convert_to_tensor(nodes, dtype_hint=self.wide_dtype)
-        if (
-            nodes.dtype != self.compute_dtype
-        ):  # The op may take a narrow one as it comes.
+        # The op may take a narrow type as it comes.
+        if nodes.dtype != self.compute_dtype:
             nodes = self.widen(nodes)
         pseudo = self.widen(pseudo)
         roots = nodes if targets is None else self.widen(targets)
         self._check_shapes(nodes.shape, pseudo.shape, roots.shape)
-        is_depthwise = self.kernel.ndim == 2
         problem = convolution.as_problem(
             *(nodes, edges, pseudo, self.kernel),
             *(self.kernel_size, self.degree, self.closed, self.aggregation),
-            num_targets=convolution.count_nodes(roots, is_depthwise),
-            is_depthwise=is_depthwise,
+            num_targets=convolution.count_nodes(roots),
+            is_depthwise=self.kernel.ndim == 2,
         )
         if self.use_root:
             roots = problem.nodes if roots is nodes else convolution.with_signals(roots)

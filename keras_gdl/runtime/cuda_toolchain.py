@@ -5,9 +5,11 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import tensorflow as tf
 
 from keras_gdl.runtime import recipes, sources, toolchain
 from keras_gdl.runtime.toolchain import BuildError, Commands, Recipe
@@ -16,6 +18,11 @@ _CURE = (
     "Name a CUDA 12 or 13 toolkit in CUDA_HOME, and a host compiler that it supports "
     "in NVCC_CCBIN, then run `python -m keras_gdl build --cuda`."
 )
+
+# Compute capabilities, as 75 for 7.5, and the first nvcc that knows each. Machine code
+# serves all of its major version from its own minor one on.
+_ARCHITECTURES = {75: (12, 0), 80: (12, 0), 90: (12, 0), 100: (12, 8), 120: (12, 8)}
+_SELDOM_USED = {70: (12, 0), 110: (13, 0)}
 
 
 class Nvcc(NamedTuple):
@@ -85,10 +92,7 @@ def kernel_commands() -> Commands:
     kernels = [
         str(nvcc.path),
         *sources.nvcc_options("nvcc_flags.txt"),
-        # Machine code serves its own major version. For newer GPUs, the driver
-        # compiles the PTX that comes last.
-        *sources.nvcc_options("architectures.txt"),
-        *(["-gencode=arch=compute_70,code=sm_70"] if nvcc.major == 12 else []),
+        *architecture_flags(nvcc, _present_gpus()),
         "--threads=4",
         "-Xcompiler=-fPIC,-fvisibility=hidden",
     ]
@@ -108,6 +112,28 @@ def kernel_commands() -> Commands:
         ],
         cure=_CURE,
     )
+
+
+def architecture_flags(nvcc: Nvcc, present: Sequence[int]) -> list[str]:
+    """Machine code for the GPUs that are present, or without any for all common ones.
+
+    A newer GPU gets PTX, which only a driver as new as nvcc compiles.
+    """
+    release = tuple(map(int, nvcc.version.split(".")[:2]))
+    firsts = _ARCHITECTURES | _SELDOM_USED
+    oldest = 70 if nvcc.major == 12 else 75
+    known = [a for a, first in firsts.items() if first <= release and a >= oldest]
+    chosen = {max([oldest, *(a for a in known if a <= gpu)]) for gpu in present}
+    *_, newest = numbers = sorted(chosen or _ARCHITECTURES.keys() & set(known))
+    flags = [f"-gencode=arch=compute_{a},code=sm_{a}" for a in numbers]
+    return [*flags, f"-gencode=arch=compute_{newest},code=compute_{newest}"]
+
+
+def _present_gpus() -> list[int]:
+    gpus = tf.config.list_physical_devices("GPU")
+    details = map(tf.config.experimental.get_device_details, gpus)
+    found = (each.get("compute_capability") for each in details)
+    return [10 * major + minor for major, minor in filter(None, found)]
 
 
 def _candidates() -> Iterator[Path]:

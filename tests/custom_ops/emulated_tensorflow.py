@@ -145,3 +145,19 @@ def test_narrow_types_take_tensor_cores(dtype, tolerance, counts, monkeypatch):
     step = step_of([layer], lambda x, *geometry: layer(tf.cast(x, dtype), *geometry))
     traced = assert_as_portable(step, monkeypatch, tolerance)
     assert counted(counts, "multiply_adds", traced) > 0
+
+
+def test_depthwise_and_separable_layers_share_the_plan(counts, monkeypatch):
+    layers = [
+        gdl.layers.SeparableSplineConv(7, 3, activation="elu"),
+        gdl.layers.DepthwiseSplineConv(3),
+        gdl.layers.SplineConv(2, 3),
+    ]
+
+    def forward(x, *geometry):
+        for layer in layers:
+            x = layer(x, *geometry)
+        return x
+
+    step = assert_as_portable(step_of(layers, forward), monkeypatch)
+    assert counted(counts, "waits", step) == 1

@@ -116,7 +116,7 @@ def test_the_benchmark_checks_and_times_a_workload(unsanitized):
     geometry = workloads.triangulations(1, 6)
     workload = workloads.workload(geometry, 2, 3, kernel_size=2, aggregation="max")
     figures, results = program.measure(unsanitized, workload)
-    assert {"step_ms", "float16_step_ms", "plan_ms", "memory_mb"} < set(figures)
+    assert {"step_ms", "separable_step_ms", "plan_ms", "memory_mb"} < set(figures)
     problem = dict(vars(workload))
     upstream = problem.pop("upstream")
     for name, expected in output_and_gradients(problem, upstream).items():

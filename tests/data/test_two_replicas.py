@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
 from tests.data.test_sampled_dataset import two_layers
-from tests.models import ON_BATCHES, weighted_graph
+from tests.networks import ON_BATCHES, weighted_graph
 from tests.support import random_graph
 
 TWO = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])

@@ -4,7 +4,7 @@ import keras
 from numpy.testing import assert_allclose
 
 from keras_gdl import layers
-from tests import models
+from tests import networks
 
 
 def assert_agree(actual, expected):
@@ -14,7 +14,7 @@ def assert_agree(actual, expected):
 
 
 def chebyshev():
-    graph = models.graph_inputs()
+    graph = networks.graph_inputs()
     edges = graph["edges"]
     # One layer widens and one narrows, which are two forms of the recurrence.
     x = layers.ChebyshevConv(4, 3, activation="tanh")(
@@ -27,9 +27,13 @@ def chebyshev():
 
 def point_levels():
     """With an output that reads `edges`, like all the others."""
-    model = models.point_levels()
+    model = networks.point_levels()
     lengths = layers.Distance()(model.input["positions"], model.input["edges"])
     return keras.Model(model.input, {**model.output, "edges_out": lengths})
 
 
-ON_BATCHES = {**models.ON_BATCHES, "chebyshev": chebyshev, "point_levels": point_levels}
+ON_BATCHES = {
+    **networks.ON_BATCHES,
+    "chebyshev": chebyshev,
+    "point_levels": point_levels,
+}

@@ -9,7 +9,7 @@ from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
 from keras_gdl import layers
-from tests import clouds, models
+from tests import clouds, networks
 from tests.export.models import assert_agree
 from tests.support import batch_of, exported
 
@@ -37,8 +37,8 @@ def evaluated(model, batch, folder):
 
 
 def test_a_u_net_gives_the_results_of_keras(tmp_path):
-    model = models.u_net()
-    batch = batch_of(models.weighted_graph(np.random.default_rng(0), 60, 300))
+    model = networks.u_net()
+    batch = batch_of(networks.weighted_graph(np.random.default_rng(0), 60, 300))
     assert_agree(evaluated(model, batch, tmp_path), model(batch))
 
 

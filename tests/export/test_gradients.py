@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import keras_gdl as gdl
 from keras_gdl import layers
 from tests.export.served import saved
-from tests.models import conv, weighted_graph
+from tests.networks import conv, weighted_graph
 from tests.support import batch_of
 
 GRID = gdl.Graph.from_grid((2, 3))

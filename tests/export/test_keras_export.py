@@ -8,7 +8,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose
 
 from keras_gdl import layers
-from tests.models import conv, graph_inputs, weighted_graph
+from tests.networks import conv, graph_inputs, weighted_graph
 from tests.support import OnnxModel, batch_of, ramp_feed, ramp_model
 
 

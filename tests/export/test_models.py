@@ -14,7 +14,7 @@ import keras_gdl as gdl
 from keras_gdl import layers
 from tests.export.models import ON_BATCHES, assert_agree
 from tests.export.served import saved
-from tests.models import (
+from tests.networks import (
     coarsened,
     conv,
     fixed_grid,

@@ -15,7 +15,7 @@ from keras_gdl.export import functions
 from keras_gdl.runtime import library
 from keras_gdl.runtime.toolchain import BuildError
 from tests.export.models import ON_BATCHES, assert_agree
-from tests.models import conv, fixed_grid, graph_inputs, weighted_graph
+from tests.networks import conv, fixed_grid, graph_inputs, weighted_graph
 from tests.support import ROOT, OnnxModel, batch_of, exported, ramp_feed, ramp_model
 
 SIZES = [[(0, 0)], [(5, 0)], [(30, 99), (0, 0), (2, 1), (300, 9000)]]

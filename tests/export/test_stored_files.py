@@ -15,7 +15,13 @@ import keras_gdl as gdl
 from keras_gdl import layers
 from keras_gdl.runtime import library
 from tests.export.models import assert_agree
-from tests.models import coarsened, geometry, graph_inputs, point_levels, weighted_graph
+from tests.networks import (
+    coarsened,
+    geometry,
+    graph_inputs,
+    point_levels,
+    weighted_graph,
+)
 from tests.support import FIXTURES, OnnxModel, batch_of, exported
 
 NATIVE = FIXTURES / "onnx"

@@ -10,7 +10,7 @@ import keras_gdl as gdl
 from keras_gdl import layers
 from keras_gdl.runtime import paths
 from tests import clouds
-from tests.models import point_levels, weighted_graph
+from tests.networks import point_levels, weighted_graph
 from tests.support import batch_of, exported, random_mesh
 
 POINTS, IDS = np.zeros((4, 3), "float32"), np.zeros(4, int)

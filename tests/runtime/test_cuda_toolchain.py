@@ -67,3 +67,21 @@ def test_nvcc_and_its_host_compiler_are_in_the_key(install, monkeypatch):
         monkeypatch.setenv("NVCC_CCBIN", compiler)
         keys.add(cuda_toolchain.recipe().commands().nvcc)
     assert len(keys) == 3
+
+
+@pytest.mark.parametrize(
+    ("version", "present", "expected"),
+    [
+        ("13.2.1", [], [75, 80, 90, 100, 120]),
+        ("12.4.131", [], [75, 80, 90]),
+        ("13.2.1", [120], [120]),
+        ("13.2.1", [103, 86, 89, 110], [80, 100, 110]),
+        ("12.4.131", [70, 120], [70, 90]),
+        ("13.2.1", [130], [120]),
+    ],
+)
+def test_machine_code_is_for_the_gpus_that_are_present(version, present, expected):
+    nvcc = cuda_toolchain.Nvcc(None, version)
+    *machine, ptx = cuda_toolchain.architecture_flags(nvcc, present)
+    assert [int(flag.rpartition("sm_")[2]) for flag in machine] == expected
+    assert ptx.endswith(f"code=compute_{expected[-1]}")

@@ -42,13 +42,15 @@ def test_no_cuda_symbol_is_imported_or_exported(built):
     assert [s for s in symbols if re.search("cuda|cub", s, re.IGNORECASE)] == []
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize(
+    "architecture", ["sm_75", "sm_80", "sm_90", "sm_100", "sm_120"]
+)
 def test_no_kernel_spills_registers(architecture, built):
     sections = dump("--dump-resource-usage", built).split("arch = ")
     usage = "".join(s for s in sections if s.startswith(architecture))
     # Spills go to the stack.
     stacks = dict(re.findall(r"Function (\w+):\s+REG:\d+ STACK:(\d+)", usage))
-    assert len([name for name in stacks if "Multiply" in name]) == 19
+    assert len([name for name in stacks if re.search("MultiplyR", name)]) == 19
     assert [name for name, size in stacks.items() if size != "0"] == []
 
 
@@ -58,7 +60,7 @@ def test_no_kernel_spills_registers(architecture, built):
         ("sm_75", {"__half": "F32"}),
         *(
             (name, {"__half": "F32", "__nv_bfloat16": "F32.BF16", "float": "F32.TF32"})
-            for name in ("sm_80", "sm_90")
+            for name in ("sm_80", "sm_90", "sm_120")
         ),
     ],
 )

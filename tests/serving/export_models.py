@@ -13,7 +13,7 @@ import numpy as np
 import keras_gdl as gdl
 from keras_gdl import layers
 from tests.export.models import ON_BATCHES
-from tests.models import conv, fixed_grid, geometry, weighted_graph
+from tests.networks import conv, fixed_grid, geometry, weighted_graph
 from tests.serving.cuda_cases import write_cuda_cases
 from tests.support import batch_of, random_mesh
 

@@ -35,10 +35,6 @@ graph::Kernel convolve_on_gpu(const Setup& setup) {
       [options = Options(setup), provider = Provider(setup),
        activation = checked_activation(setup.text("activation"))](graph::Call& call) {
         const auto [conv, finish] = read_layer(call, options, activation);
-        require(!conv.is_depthwise,
-                "The library of keras-gdl has no GPU kernels for depthwise and "
-                "separable layers. Register no library, and the CUDA provider runs "
-                "their standard operators.");
         const Run& run = static_cast<Run&>(call);
         const gpu::Product product =
             trusted_product(Provider::option(run, kUseTf32) ? gpu::Product::kTensorCores

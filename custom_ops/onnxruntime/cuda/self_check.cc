@@ -23,7 +23,7 @@ const Value* copy_to(const gpu::Device& device, const std::vector<Value>& values
   return static_cast<Value*>(memory);
 }
 
-bool is_right(gpu::Product product, Aggregation aggregation,
+bool is_right(gpu::Product product, Aggregation aggregation, bool is_separable,
               const gpu::Device& device) {
   const Shape shape{{2, 1, {3, 3}, {false, true}},
                     aggregation,
@@ -32,7 +32,8 @@ bool is_right(gpu::Product product, Aggregation aggregation,
                     kNodes,
                     kEdges,
                     kChannels,
-                    kFilters};
+                    kFilters,
+                    is_separable};
   std::minstd_rand random;
   // In 64ths, TF32 holds the factors exactly, so all products share one tolerance.
   const auto draw = [&](int64_t size, int least) {
@@ -44,6 +45,7 @@ bool is_right(gpu::Product product, Aggregation aggregation,
              pseudo = draw(shape.pseudo_size(), 0);
   const auto kernel = draw(shape.kernel_size(), -64), bias = draw(kFilters, -64);
   const auto root_kernel = draw(kChannels * kFilters, -64);
+  const auto pointwise = draw(kChannels * kFilters, -64);
   std::vector<int64_t> edges(2 * kEdges);
   for (int64_t& end : edges) end = random() % 5 ? random() % (kNodes - 1) : 0;
 
@@ -52,12 +54,13 @@ bool is_right(gpu::Product product, Aggregation aggregation,
     const float* x = place(nodes);
     return gpu::Layer<float, float>{
         {shape, x, place(edges), place(pseudo), place(kernel)},
-        {x, kChannels, place(root_kernel), place(bias), Activation::kElu},
+        {x, kChannels, place(root_kernel), place(bias), Activation::kElu,
+         is_separable ? place(pointwise) : nullptr},
         product,
         {}};
   };
   std::vector<float> expected(shape.output_size()), found(expected.size());
-  std::vector<int32_t> winners(expected.size());
+  std::vector<int32_t> winners(shape.aggregated_size());
   const auto on_cpu = pose([](const auto& values) { return values.data(); });
   cpu::forward(
       on_cpu.conv, on_cpu.finish,
@@ -68,8 +71,11 @@ bool is_right(gpu::Product product, Aggregation aggregation,
   gpu::forward(pose([&](const auto& values) { return copy_to(device, values); }),
                {output, nullptr}, device);
   gpu::read_back(device, output, found.data(), bytes);
+  // TF32 does round the aggregates of a separable layer.
+  const bool is_rounded = is_separable && product == gpu::Product::kTensorCores;
+  const float tolerance = is_rounded ? 1e-2f : 1e-3f;
   return std::equal(found.begin(), found.end(), expected.begin(),
-                    [](float a, float b) { return std::fabs(a - b) <= 1e-3f; });
+                    [&](float a, float b) { return std::fabs(a - b) <= tolerance; });
 }
 
 }  // namespace
@@ -82,8 +88,10 @@ gpu::Product trusted_product(gpu::Product wanted, int number,
   for (const gpu::Product product : {wanted, gpu::Product::kScalar}) {
     const std::pair key(number, product);
     if (!verdicts.count(key)) {
-      const bool verdict = is_right(product, Aggregation::kMean, device) &&
-                           is_right(product, Aggregation::kMax, device);
+      const bool verdict = is_right(product, Aggregation::kMean, false, device) &&
+                           is_right(product, Aggregation::kMax, false, device) &&
+                           is_right(product, Aggregation::kMean, true, device) &&
+                           is_right(product, Aggregation::kMax, true, device);
       verdicts[key] = verdict;
       if (!verdict && product == gpu::Product::kTensorCores) {
         std::fprintf(stderr,

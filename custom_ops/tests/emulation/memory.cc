@@ -36,6 +36,7 @@ cudaError_t cudaFree(void* memory) {
 }
 
 cudaError_t cudaMemsetAsync(void* to, int byte, size_t bytes, cudaStream_t) {
+  ++emulation::counts.launches;
   emulation::on_device([&] { std::memset(to, byte, bytes); });
   return cudaSuccess;
 }

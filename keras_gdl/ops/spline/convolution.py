@@ -93,12 +93,12 @@ def as_problem(
             f"shape {nodes.shape}."
         )
     if num_targets is None:
-        num_targets = count_nodes(nodes, is_depthwise)
+        num_targets = count_nodes(nodes)
     elif tf.is_tensor(num_targets):
         num_targets = tf.cast(num_targets, tf.int64)
     else:
         num_targets = check_integer("num_targets", num_targets, low=0)
-    if not dispatch.takes_as_it_is(nodes.dtype, is_depthwise):
+    if not dispatch.takes_as_it_is(nodes.dtype):
         nodes = tf.cast(nodes, dtype)
     return Problem(
         with_signals(nodes),
@@ -117,8 +117,8 @@ def solve(problem: Problem, rank: int) -> tf.Tensor:
     return output if rank == 3 else tf.squeeze(output, 0)
 
 
-def count_nodes(x: tf.Tensor, is_depthwise: bool) -> tensors.Size:
-    if dispatch.is_for_gpu(is_depthwise):
+def count_nodes(x: tf.Tensor) -> tensors.Size:
+    if dispatch.is_for_gpu():
         return plan.count_on_host(x)
     return tensors.size_of(x, -2)
 

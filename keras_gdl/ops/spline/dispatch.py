@@ -13,7 +13,7 @@ from keras_gdl.runtime import paths
 
 @tracing.replaceable
 def convolve(problem: Problem) -> tf.Tensor:
-    if not _runs_native(problem.is_depthwise):
+    if not _runs_native():
         return portable.convolve(problem)
     if not paths.gpus():
         return native.convolve(problem)
@@ -22,19 +22,18 @@ def convolve(problem: Problem) -> tf.Tensor:
     return native.convolve(problem, "scalar" if fault else "auto")
 
 
-def is_for_gpu(is_depthwise: bool) -> bool:
+def is_for_gpu() -> bool:
     """Whether `convolve` will add the native op, with a GPU to run it."""
-    return bool(paths.gpus()) and _runs_native(is_depthwise)
+    return bool(paths.gpus()) and _runs_native()
 
 
-def takes_as_it_is(dtype: tf.DType, is_depthwise: bool) -> bool:
+def takes_as_it_is(dtype: tf.DType) -> bool:
     """Whether `convolve` has a use for nodes of a narrow type."""
-    return (bool(paths.gpus()) or dtype == tf.bfloat16) and _runs_native(is_depthwise)
+    return (bool(paths.gpus()) or dtype == tf.bfloat16) and _runs_native()
 
 
-def _runs_native(is_depthwise: bool) -> bool:
-    # A depthwise layer has no GPU kernels. Stock ops keep its data on the device.
-    if not tracing.may_be_native() or (is_depthwise and paths.gpus()):
+def _runs_native() -> bool:
+    if not tracing.may_be_native():
         return False
     # A graph is placed after it is traced. Without GPU kernels TensorFlow would move
     # the op to the CPU in silence, so they must work wherever there is a GPU.

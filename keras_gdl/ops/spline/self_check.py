@@ -12,15 +12,18 @@ from keras_gdl.ops.spline.problem import Problem
 
 Tensors = dict[str, tf.Tensor]
 
-# Channels, filters, spline and aggregation. They reach every CUDA kernel of their type.
-_MEAN = (72, 20, Spline((3, 3), 1, (False, True)), "mean")
-_MAX = (5, 3, Spline((4, 3), 2, (False, True)), "max")
-_SUM = (3, 70, Spline((5,), 3, (False,)), "sum")
+# Channels, filters, spline, aggregation and the kind of layer. They reach every CUDA
+# kernel of their type.
+_MEAN = (72, 20, Spline((3, 3), 1, (False, True)), "mean", "full")
+_MAX = (5, 3, Spline((4, 3), 2, (False, True)), "max", "full")
+_SUM = (3, 70, Spline((5,), 3, (False,)), "sum", "full")
+_SEPARABLE = (10, 6, Spline((3,), 1, (False,)), "mean", "separable")
+_DEPTHWISE = (5, 5, Spline((4,), 1, (True,)), "max", "depthwise")
 _CASES = {
-    "float32": (_MEAN, _MAX, _SUM),
-    "float64": (_MEAN, _MAX),
-    "float16": (_MEAN,),
-    "bfloat16": (_MEAN,),
+    "float32": (_MEAN, _MAX, _SUM, _SEPARABLE, _DEPTHWISE),
+    "float64": (_MEAN, _MAX, _SEPARABLE, _DEPTHWISE),
+    "float16": (_MEAN, _SEPARABLE),
+    "bfloat16": (_MEAN, _SEPARABLE),
 }
 TYPES = tuple(_CASES)
 # TF32 has the digits of float16.
@@ -39,8 +42,8 @@ def find_fault(
     for dtype in dtypes:
         is_tf32 = dtype == "float32" and product != "scalar"
         tolerance = _TOLERANCES["float16" if is_tf32 else dtype]
-        for channels, filters, spline, aggregation in _CASES[dtype]:
-            arrays = _draw(channels, filters, spline)
+        for channels, filters, spline, aggregation, kind in _CASES[dtype]:
+            arrays = _draw(channels, filters, spline, kind)
             solve = functools.partial(_solve, spline, aggregation)
             with tf.device("/CPU:0"):
                 expected = solve(portable.convolve, _upload(arrays, "float64"))
@@ -57,7 +60,9 @@ def find_fault(
     return None
 
 
-def _draw(channels: int, filters: int, spline: Spline) -> dict[str, np.ndarray]:
+def _draw(
+    channels: int, filters: int, spline: Spline, kind: str
+) -> dict[str, np.ndarray]:
     """In 64ths, every type holds the inputs exactly, and their knot cells too."""
     rng = np.random.default_rng(0)
     edges = rng.integers(_NODES - 1, size=(_EDGES, 2))
@@ -69,6 +74,12 @@ def _draw(channels: int, filters: int, spline: Spline) -> dict[str, np.ndarray]:
         "bias": (filters,),
         "upstream": (1, _NODES, filters),
     }
+    if kind != "full":
+        shapes["kernel"] = spline.control_points, channels
+    if kind == "separable":
+        shapes["pointwise_kernel"] = channels, filters
+    if kind == "depthwise":
+        shapes["root_kernel"] = (channels,)
     return {
         "edges": edges,
         "pseudo": rng.integers(65, size=(_EDGES, spline.dimensions)) / 64,

@@ -35,6 +35,9 @@ struct DeviceRadixSort {
     const int passes = (end_bit - begin_bit + 7) / 8;
     emulation::counts.cub_bytes +=
         count * (sizeof(Key) + passes * (sizeof(Key) + sizeof(Value)));
+    // Beyond one block's tile, it clears its counters, counts, scans, and then clears
+    // and sweeps in each pass.
+    emulation::counts.launches += count <= 4096 ? 1 : 3 + 2 * passes;
     std::vector<int> order(count);
     std::iota(order.begin(), order.end(), 0);
     emulation::on_device([&] {

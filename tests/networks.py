@@ -135,6 +135,11 @@ def point_pairs():
     return keras.Model(graph, {"nodes_out": conv(2, 2)(x, edges, pseudo)})
 
 
+def spline_u_net():
+    mesh = gdl.GraphDataset(lump(0), faces=True)
+    return gdl.models.SplineUNet(mesh, 3, (), True, widths=[4, 4], depth=1)
+
+
 def fixed_grid():
     """Takes `[B, 12, 2]` signals."""
     graph = gdl.Graph.from_grid((3, 4), sigma=1.0)
