@@ -1,3 +1,3 @@
 """The release, for the package and for the files that it writes."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -24,7 +24,7 @@ def SplineUNet(
     features: Sequence[str] = (),
     invariant: bool = False,
     *,
-    widths: Sequence[int] = (32, 64, 96, 128),
+    widths: Sequence[int] = (32, 64, 96, 128, 160),
     depth: int = 2,
     neighbours: int = 16,
     spacing: float | None = None,
