@@ -14,7 +14,7 @@ from keras_gdl.transforms import RandomFlip, RandomRotation, RandomScale
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--folder", help="a copy of the data set")
-parser.add_argument("--epochs", type=int, default=100)
+parser.add_argument("--epochs", type=int, default=60)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--validate", action="store_true", help="test on a training scan")
 arguments = parser.parse_args()

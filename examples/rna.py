@@ -13,7 +13,7 @@ import keras_gdl as gdl
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--folder", help="a copy of the data set")
-parser.add_argument("--epochs", type=int, default=32)
+parser.add_argument("--epochs", type=int, default=20)
 parser.add_argument("--validate", action="store_true", help="test on training meshes")
 arguments = parser.parse_args()
 keras.utils.set_random_seed(0)

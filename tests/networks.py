@@ -136,8 +136,8 @@ def point_pairs():
 
 
 def spline_u_net():
-    mesh = gdl.GraphDataset(lump(0), faces=True)
-    return gdl.models.SplineUNet(mesh, 3, (), True, widths=[4, 4], depth=1)
+    mesh = gdl.GraphDataset(lump(0).replace(nodes=lump(0).positions), faces=True)
+    return gdl.models.SplineUNet(mesh, 3, "nodes", True, widths=[4, 4], depth=1)
 
 
 def fixed_grid():

@@ -154,9 +154,7 @@ def _places(points: KerasTensor, width: int) -> list[KerasTensor]:
 def _standardized(values: KerasTensor, mean: Any, deviation: Any) -> KerasTensor:
     """In float64, as a time may be far from 0. An outlier is held at 8 deviations."""
     values = ops.reshape(ops.cast(values, "float64"), (-1, len(mean)))
-    scale, offset = (1 / deviation).tolist(), (-mean / deviation).tolist()
-    values = keras.layers.Rescaling(scale, offset, dtype="float64")(values)
-    values = ops.cast(values, "float32")
+    values = ops.cast((values - mean) / deviation, "float32")
     return ops.clip(ops.where(ops.isnan(values), 0.0, values), -8, 8)
 
 

@@ -16,10 +16,8 @@ from keras_gdl import layers
 from keras_gdl.runtime import library
 from tests.export.models import assert_agree
 from tests.networks import (
-    coarsened,
     geometry,
     graph_inputs,
-    point_levels,
     weighted_graph,
 )
 from tests.support import FIXTURES, OnnxModel, batch_of, exported
@@ -74,25 +72,19 @@ def test_the_tools_of_onnxruntime_work_as_the_manual_says(u_net, tool, error, tm
     assert 1e-6 < np.abs(output - arrays["arr_0"]).max() < error
 
 
-def every_function():
-    fine = graph_inputs()
-    x, edges, positions = fine["nodes"], fine["edges"], fine["positions"]
-    pseudo = layers.Cartesian()(*geometry(fine, positions))
-    x = layers.SplineConv(2, 2, activation="elu", bias_initializer="normal")(
-        x, edges, pseudo
+def later_functions():
+    """Those that no earlier file has."""
+    graph = graph_inputs()
+    x, edges, positions = graph["nodes"], graph["edges"], graph["positions"]
+    pseudo = layers.Cartesian()(*geometry(graph, positions))
+    x = layers.SeparableSplineConv(3, 2)(x, edges, pseudo)
+    x = layers.DepthwiseSplineConv(2, aggregation="max")(x, edges, pseudo)
+    disks = layers.DiskClusters(2.0)(*geometry(graph, positions))
+    pooled = layers.ClusterPooling()(x, disks["clusters"])
+    blended = layers.Interpolation()(
+        pooled, disks["positions"], positions, disks["graph_ids"], graph["graph_ids"]
     )
-    x = layers.ChebyshevConv(2, 2)(x, edges)
-    clusters = layers.GraclusClusters()(
-        x, edges, fine["edge_weights"], fine["graph_ids"]
-    )
-    outputs = {
-        "voxels": layers.VoxelClusters(1.0)(positions, fine["graph_ids"]),
-        "degrees": layers.DegreeCoordinates()(x, edges, fine["graph_ids"]),
-        "pooled": layers.ClusterPooling()(x, clusters),
-        "means": layers.GlobalGraphPooling()(x, fine["graph_sizes"]),
-        **{f"coarse_{name}": y for name, y in coarsened(clusters, fine).items()},
-    }
-    return keras.Model(fine, outputs)
+    return keras.Model(graph, {"blended": blended, "clusters": disks["clusters"]})
 
 
 def add_fixture(build, name):
@@ -107,5 +99,4 @@ def add_fixture(build, name):
 
 
 if __name__ == "__main__":
-    add_fixture(every_function, gdl.__version__)
-    add_fixture(point_levels, f"{gdl.__version__}-searches")
+    add_fixture(later_functions, gdl.__version__)

@@ -8,6 +8,7 @@ from tf2onnx import tf_loader
 from tf2onnx.graph import Graph
 
 from keras_gdl.internals import exporting, layers, losses, reading, tensorflow, tf2onnx
+from keras_gdl.ops.spectral.propagation import propagate
 
 
 class Spy(keras.layers.Layer):
@@ -136,25 +137,20 @@ def test_a_trace_for_xla_is_told_from_another(compiles):
     assert bool(traced()) == compiles
 
 
-def test_a_gradient_function_learns_which_inputs_no_tape_watches():
+def test_a_gradient_function_learns_which_inputs_no_tape_watches(monkeypatch):
     seen = []
 
-    @tf.RegisterGradient("NotesUnwatchedInputs")
     def gradients(op, upstream):
         seen.append(tensorflow.unwatched_inputs(op))
-        return upstream, upstream
+        return {"x": lambda: upstream}
 
-    @tf.function(autograph=False)
-    def differentiate(x, y):
-        graph = tf.compat.v1.get_default_graph()
-        override = graph.gradient_override_map({"AddV2": "NotesUnwatchedInputs"})
-        with tf.GradientTape() as tape, override:
-            tape.watch(x)
-            total = x + y
-        return tape.gradient(total, x)
-
-    differentiate(tf.ones([]), tf.ones([]))
-    assert seen == [{1}]
+    monkeypatch.setattr(propagate, "_gradients", gradients)
+    x, ends = tf.ones([1]), tf.zeros([1], tf.int64)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        sums = propagate(x, ends, ends, tf.ones([1]))
+    tape.gradient(sums, x)
+    assert seen == [{1, 2, 3}]
 
 
 def test_the_bodies_of_loops_outlast_an_inner_conversion():

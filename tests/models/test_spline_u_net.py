@@ -64,7 +64,7 @@ def test_neither_the_offset_nor_the_order_nor_the_batch_matters(trained):
     assert close_share(mixed, alone[order]) > 0.99
 
 
-def test_the_dataset_tells_the_units():
+def test_the_dataset_tells_the_units(tmp_path):
     def untrained_scores(length, gain, origin):
         keras.utils.set_random_seed(0)
         given = scan(0, side=15)
@@ -73,7 +73,8 @@ def test_the_dataset_tells_the_units():
             [], positions=given.positions * length, node_data={"t": times}
         )
         model = SplineUNet(gdl.GraphDataset(given), 3, "t", **SMALL)
-        return scores_of(model, given)[0]
+        model.save(tmp_path / "model.keras")
+        return scores_of(keras.saving.load_model(tmp_path / "model.keras"), given)[0]
 
     scores = untrained_scores(1, 1.0, 0)
     assert scores.std(axis=0).max() > 0.05
