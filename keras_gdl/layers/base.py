@@ -32,11 +32,12 @@ class GraphLayer(keras.layers.Layer):
 
     # Whether the first input has a row for each node.
     _takes_nodes = True
+    # Whether the layer's graph is part of the model.
+    _has_fixed_graph = False
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "autocast": False})
-        # XLA can't refuse a bad index, and compiles anew for each size of batch. A
-        # layer whose graph is part of the model has neither, and says so.
+        # XLA can't refuse a bad index, and compiles anew for each size of batch.
         self.supports_jit = False
 
     @tf.autograph.experimental.do_not_convert

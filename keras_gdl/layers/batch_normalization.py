@@ -31,6 +31,8 @@ class BatchNormalization(keras.layers.BatchNormalization):
     def __init__(self, *, activation: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.activation = keras.activations.get(activation)
+        # XLA would compile anew for each number of nodes.
+        self.supports_jit = False
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> tf.Tensor:
         is_plain = len(inputs.shape) == 2 and self.axis % 2 == 1 and mask is None

@@ -16,7 +16,7 @@ class Clustered(GraphLayer):
     def __init__(self, clusters: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.clusters = None if clusters is None else _checked(clusters)
-        self.supports_jit = clusters is not None
+        self._has_fixed_graph = clusters is not None
 
     def choose_clusters(self, given: Any) -> tf.Tensor:
         if (given is None) == (self.clusters is None):

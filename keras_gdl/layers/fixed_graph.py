@@ -38,7 +38,6 @@ class FixedGraph(GraphLayer):
     def __init__(self, graph: Graph, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.graph = check_graph(graph)
-        self.supports_jit = True
 
     def call(self, x: Any) -> dict[str, tf.Tensor]:
         arrays = join_graphs([self.graph], [0], self.wide_dtype.name)

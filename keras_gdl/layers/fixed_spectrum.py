@@ -51,7 +51,7 @@ class FixedSpectrum(GraphLayer):
         self.values = self._add_constant("values", values)
         self.vectors = self._add_constant("vectors", vectors)
         self.mass = self._add_constant("mass", mass[0]) if mass else None
-        self.built = self.supports_jit = True
+        self.built = True
 
     def _add_constant(self, name: str, array: np.ndarray) -> keras.Variable:
         return self.add_weight(

@@ -85,7 +85,7 @@ class HeatDiffusion(GraphLayer):
             name="times",
         )
         self.times.constraint = _KeepsItsSide(self._is_relative)
-        self.supports_jit = graph_sizes_shape is None and len(nodes_shape) == 3
+        self._has_fixed_graph = graph_sizes_shape is None and len(nodes_shape) == 3
 
     def call(self, nodes: Any, basis: Any, graph_sizes: Any = None) -> tf.Tensor:
         nodes = signals.check_channels(self.widen(nodes), self.times.shape[0])

@@ -54,7 +54,7 @@ class LocallyConnected(Convolution):
             raise ValueError("`graph` must have at least one node.")
         self.graph = Graph(graph.edges, num_nodes=graph.num_nodes)
         self._fields = ReceptiveFields(graph.edges, graph.num_nodes)
-        self.supports_jit = True
+        self._has_fixed_graph = True
 
     def build(self, nodes_shape: tuple[int | None, ...]) -> None:
         count, connections = self.graph.num_nodes, self._fields.num_connections

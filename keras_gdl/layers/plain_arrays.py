@@ -35,8 +35,7 @@ def watch(layer: keras.Layer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         is_fixed = (
             x is not None and not _moves_with_nodes(x, step[0]) for x in structure
         )
-        # A layer that XLA may compile has a constant graph.
-        if layer.supports_jit or any(is_fixed):
+        if layer._has_fixed_graph or any(is_fixed):
             _ORDERED.add(step[0])
         # A traced step won't call the layer again, but each call of Keras asks for it.
         for kind in ("train", "test", "predict"):

@@ -99,7 +99,7 @@ class SpectralConv(Convolution):
         shape = (size, channels, self.filters)
         self.kernel = self.add_kernel(shape, (3 / channels) ** 0.5)
         self.bias = self.add_bias((self.filters,))
-        self.supports_jit = graph_sizes_shape is None and vectors[0] is not None
+        self._has_fixed_graph = graph_sizes_shape is None and vectors[0] is not None
 
     def call(self, nodes: Any, basis: Any, graph_sizes: Any = None) -> tf.Tensor:
         nodes = signals.check_channels(self.widen(nodes), self.kernel.shape[1])
