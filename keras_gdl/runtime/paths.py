@@ -16,7 +16,12 @@ def mode() -> str:
 
 
 def gpus() -> list[str]:
-    return [device.name for device in tf.config.list_logical_devices("GPU")]
+    """Those of this task. In a cluster, TensorFlow lists the others' after its own."""
+    names = [device.name for device in tf.config.list_logical_devices("GPU")]
+    if not names:
+        return []
+    task = tf.config.list_logical_devices("CPU")[0].name.rpartition("/")[0]
+    return [name for name in names if name.rpartition("/")[0] == task]
 
 
 @functools.cache

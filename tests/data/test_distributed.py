@@ -148,3 +148,26 @@ def test_two_workers_resume_after_kills_and_reach_the_weights_of_one_device(tmp_
         with np.load(tmp_path / f"predicted{index}.npz") as predicted:
             for name in ("side", "size"):
                 assert_allclose(predicted[name], expected[name], rtol=0, atol=1e-5)
+
+
+# Each worker's CPU stands in for its GPU.
+SELF_CHECK = """
+import tensorflow as tf
+from keras_gdl.ops.spline import gpu, self_check
+from keras_gdl.runtime import library, paths
+strategy = tf.distribute.MultiWorkerMirroredStrategy()
+devices = tf.config.list_logical_devices("CPU")
+tf.config.list_logical_devices = lambda _: devices
+gpu.load, self_check.TYPES = library.load, ["float16"]
+with strategy.scope():
+    print(len(devices), paths.gpus(), gpu.obstacle())
+# Neither may leave before the other is done.
+strategy.reduce("sum", strategy.run(lambda: tf.ones([])), None)
+"""
+
+
+def test_each_worker_checks_its_own_devices_alone(tmp_path):
+    with two_workers(SELF_CHECK, tmp_path) as workers:
+        for task, worker in enumerate(workers):
+            own = f"/job:worker/replica:0/task:{task}/device:CPU:0"
+            assert finish(worker)[0].endswith(f"2 {[own]} None\n")
