@@ -8,6 +8,22 @@ from keras_gdl.ops.spline import self_check
 from keras_gdl.runtime import cuda_toolchain, library, paths
 from keras_gdl.runtime.toolchain import BuildError
 
+_REPORT = "Please report this."
+_OLDER_DRIVER = (
+    "The driver is older than the CUDA toolkit that compiled the op. Update it, or "
+    "name in CUDA_HOME a toolkit no newer than the CUDA version that nvidia-smi shows."
+)
+# By the words of cudaGetErrorString.
+_CURES = (
+    ("driver version is insufficient", _OLDER_DRIVER),
+    ("unsupported toolchain", _OLDER_DRIVER),
+    (
+        "no kernel image",
+        "The op wasn't compiled for this GPU. Name a toolkit that supports it in "
+        "CUDA_HOME.",
+    ),
+)
+
 
 @functools.cache
 def load() -> None:
@@ -27,11 +43,8 @@ def obstacle() -> str | None:
     except BuildError as error:
         return str(error)
     if fault := _check(self_check.TYPES, "scalar"):
-        return (
-            f"The CUDA op failed its self-check on {fault} Where the driver is older "
-            "than nvcc (13 needs driver 580), update it or name an older toolkit in "
-            "CUDA_HOME. Otherwise, please report this."
-        )
+        cure = next((cure for sign, cure in _CURES if sign in fault), _REPORT)
+        return f"The CUDA op failed its self-check on {fault} {cure}"
     return None
 
 
@@ -39,7 +52,7 @@ def obstacle() -> str | None:
 def tensor_core_fault(dtype: str) -> str | None:
     """Why features of this type must take the scalar product. Tries once for each."""
     if dtype != "float64" and (fault := _check([dtype], "tensor_cores")):
-        return f"They failed the self-check on {fault} Please report this."
+        return f"They failed the self-check on {fault} {_REPORT}"
     return None
 
 

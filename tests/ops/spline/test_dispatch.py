@@ -166,6 +166,20 @@ def test_an_error_of_cuda_means_the_portable_path(one_gpu, monkeypatch):
     assert f"self-check on {DEVICE}: CUDA reports: the driver is too old." in warning
 
 
+@pytest.mark.parametrize(
+    ("fault", "cure"),
+    [
+        ("the provided PTX was compiled with an unsupported toolchain.", "nvidia-smi"),
+        ("CUDA driver version is insufficient for CUDA runtime version.", "nvidia-smi"),
+        ("no kernel image is available for execution on the device.", "for this GPU"),
+        ("the output has a relative error of 1.", "of 1. Please report this."),
+    ],
+)
+def test_the_cure_fits_the_fault(fault, cure, one_gpu, monkeypatch):
+    monkeypatch.setattr(self_check, "find_fault", lambda *_: fault)
+    assert cure in gpu.obstacle()
+
+
 def test_every_gpu_is_checked(one_gpu, monkeypatch):
     monkeypatch.setattr(paths, "gpus", lambda: ["first", "second"])
     faults = {"second": "it is wrong."}
