@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_positive
 from keras_gdl.layers.base import GraphLayer, register
-from keras_gdl.ops import segments, tensors
+from keras_gdl.ops import placement, segments, tensors
 from keras_gdl.ops.geometry.points import as_points, for_search
 from keras_gdl.ops.pooling.coarse_graph import coarse_graph_ids
 from keras_gdl.ops.pooling.disks import disk_clusters
@@ -78,7 +78,8 @@ class DiskClusters(GraphLayer):
             float(np.float32(self.radius)),  # An ONNX attribute holds no double.
         )
         found = {"clusters": clusters, "priorities": inherited}
-        found["positions"] = segments.gather(positions, centres)
+        with placement.on_host():  # There the next search takes them.
+            found["positions"] = segments.gather(positions, centres)
         if graph_ids is not None:
             found["graph_ids"] = coarse_graph_ids(clusters, graph_ids)
         return found

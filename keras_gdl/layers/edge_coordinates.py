@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice, check_positive
 from keras_gdl.layers.base import GraphLayer
-from keras_gdl.ops import tensors
+from keras_gdl.ops import placement, tensors
 from keras_gdl.ops.geometry.coordinates import as_one_graph, edge_coordinates
 from keras_gdl.ops.geometry.points import as_points
 from keras_gdl.ops.reach import Reach
@@ -47,7 +47,9 @@ class EdgeCoordinates(GraphLayer):
                     'With `targets`, scale="graph" needs `target_ids` to tell the '
                     "graphs apart. Received: only `graph_ids`."
                 )
-            positions, edges, ids = as_one_graph(points._replace(graph_ids=None), edges)
+            positions, edges, ids = placement.computed_once(
+                as_one_graph, points._replace(graph_ids=None), edges
+            )
         scale, divisor = (
             (self.scale, 1) if isinstance(self.scale, str) else ("fixed", self.scale)
         )

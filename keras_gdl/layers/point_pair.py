@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from keras_gdl.layers.base import register
 from keras_gdl.layers.edge_coordinates import EdgeCoordinates
-from keras_gdl.ops import tensors
+from keras_gdl.ops import placement, tensors
 from keras_gdl.ops.geometry.point_pair import point_pair
 from keras_gdl.ops.geometry.points import as_points
 
@@ -50,8 +50,8 @@ class PointPair(EdgeCoordinates):
         positions, ids = as_points(positions, graph_ids, None, None, dtype, 3)[:2]
         normals = tf.cast(tensors.as_positions(normals, dtype, 3, "normals"), dtype)
         tensors.check_known_rows("normals", normals, tensors.size_of(positions), "node")
-        pseudo = point_pair(
-            positions, normals, tensors.as_edges(edges), ids, self.scale
+        pseudo = placement.computed_once(
+            point_pair, positions, normals, tensors.as_edges(edges), ids, self.scale
         )
         pseudo.set_shape([None, 4])
         return pseudo

@@ -8,7 +8,6 @@ the signature, which `tests/ops/test_operation.py` holds to those in C++ and the
 - `dtype: tf.DType` is the type of the result, where no input decides that.
 """
 
-import contextlib
 import enum
 import functools
 import inspect
@@ -19,7 +18,7 @@ from typing import Any, Generic, TypeAlias
 import tensorflow as tf
 
 from keras_gdl.internals.tensorflow import unwatched_inputs
-from keras_gdl.ops import tracing
+from keras_gdl.ops import placement, tracing
 from keras_gdl.ops.tensors import Size
 from keras_gdl.ops.tracing import Arguments
 from keras_gdl.runtime import library, paths
@@ -36,6 +35,7 @@ class Kernel(enum.Enum):
     """When the CPU kernel runs in place of the portable form."""
 
     WITHOUT_GPU = "Stock ops keep a GPU's data there."
+    IN_TENSORFLOW = "Stock ops would wait for a GPU many times. onnxruntime keeps them."
     ALWAYS = "In stock ops a search takes quadratic time, even on a GPU."
     NEVER = "There is none."
 
@@ -71,17 +71,19 @@ class Operation(Generic[Arguments]):
         OPERATIONS[portable] = self
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+        return placement.computed_once(self._run, *args, **kwargs)
+
+    def _run(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
         if not self._runs_kernel():
             return self._stock(*args, **kwargs)
-        given = self.named(*args, **kwargs)
+        given = {n: placement.origin(x) for n, x in self.named(*args, **kwargs).items()}
         passed = {n: given[n] for n in (*self.inputs, "dtype") if n in given}
         # The op takes an optional input as a list, and a double as text.
         passed |= {n: [] if given[n] is None else [given[n]] for n in self.optional}
         for name, kind in self.attributes.items():
             passed[name] = repr(float(given[name])) if kind is float else given[name]
         op = getattr(library.load(), f"KerasGdl{self.name}")
-        is_pinned = self.kernel is Kernel.ALWAYS
-        with tf.device("/CPU:0") if is_pinned else contextlib.nullcontext():
+        with placement.on_host():
             made = op(**passed)
         if tf.is_tensor(made):
             return made

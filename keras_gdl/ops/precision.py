@@ -13,10 +13,12 @@ import tensorflow as tf
 
 from keras_gdl.graph.precision import are_far
 from keras_gdl.internals.layers import enclosing_inputs, outermost_call
-from keras_gdl.ops import lineage, lost_digits, tensors
+from keras_gdl.ops import lineage, lost_digits, placement, tensors
 from keras_gdl.ops.lost_digits import CONVERSIONS, ON_PURPOSE, has_few_columns
 
 _EXACT = "_keras_gdl_exact"
+# A trace's collection of the names of sources that have their check.
+_CHECKED = "keras_gdl_checked_sources"
 
 
 def exact_positions(name: str, x: Any) -> Any:
@@ -33,13 +35,16 @@ def exact_positions(name: str, x: Any) -> Any:
                 f"rounded to {x.dtype.name}. Give the layers on the way "
                 '`autocast=False`, or dtype="float32".'
             )
-        x = tensors.require(
-            ~lost_digits.is_distorted(source),
-            x,
+        message = (
             f"`{name}` was computed from float64 values that float32 can't tell apart. "
-            "Give their `keras.Input`, and the layers on the way, the dtype float64.",
-            lambda: (),
+            "Give their `keras.Input`, and the layers on the way, the dtype float64."
         )
+        if not (tf.is_symbolic_tensor(x) and placement.has_gpu()):
+            x = tensors.require(~lost_digits.is_distorted(source), x, message, tuple)
+        elif source.name not in x.graph.get_collection(_CHECKED):
+            # Each check is a wait, and a traced function runs it, used or not.
+            x.graph.add_to_collection(_CHECKED, source.name)
+            tensors.require(~lost_digits.is_distorted(source), x, message, tuple)
     return x
 
 
@@ -122,7 +127,16 @@ def _narrowed_sources(x: tf.Tensor) -> list[tf.Tensor]:
 
     found = lineage.ancestors([x], is_narrow)
     sources = [y.op.inputs[0] for y in found if y.op.type == "Cast" and is_narrow(y)]
-    return [y for y in sources if y.dtype.is_floating and y.dtype.size > x.dtype.size]
+    wider = [y for y in sources if y.dtype.is_floating and y.dtype.size > x.dtype.size]
+    return [y for y in wider if not _is_accurate_sum(y)]
+
+
+def _is_accurate_sum(x: tf.Tensor) -> bool:
+    """Whether it is wide only because `segments` adds up float32 in float64."""
+    if x.op.type != "UnsortedSegmentSum":
+        return False
+    terms = x.op.inputs[0].op
+    return terms.type == "Cast" and terms.inputs[0].dtype == tf.float32
 
 
 def _follows_by_column(x: tf.Tensor, given: tf.Tensor) -> bool:

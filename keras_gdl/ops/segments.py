@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from keras_gdl.ops import tracing
+from keras_gdl.ops import placement, tracing
 from keras_gdl.ops.tensors import Size, size_of
+from keras_gdl.runtime import paths
 
 Linear = Callable[[tf.Tensor], tf.Tensor]
 
@@ -63,8 +64,13 @@ def segment_max(values: tf.Tensor, segments: tf.Tensor, count: Size) -> tf.Tenso
         return tf.where(best == values.dtype.min, tf.zeros([], values.dtype), best)
     keys = tf.maximum(tf.stop_gradient(values), values.dtype.min)
     best = tf.math.unsorted_segment_max(keys, segments, count)
-    total = tf.shape(values)[0]
-    rows = along_rows(tf.range(total), values)
+    if placement.has_gpu():
+        # Only the host compares int32, and only it finds segments' minima of int64.
+        total = tf.cast(size := size_of(values), tf.float64)
+        rows = tf.cast(tf.range(size, dtype=tf.int64), tf.float64)
+    else:
+        rows = tf.range(total := tf.shape(values)[0])
+    rows = along_rows(rows, values)
     ranks = tf.where(tf.equal(keys, tf.gather(best, segments)), rows, total)
     ranks = tf.where(tf.math.is_nan(values), rows - total, ranks)
     winners = tf.math.unsorted_segment_min(ranks, segments, count)
@@ -96,12 +102,16 @@ def divide_by_sizes(sums: tf.Tensor, segments: tf.Tensor) -> tf.Tensor:
 
 def count_segments(segments: tf.Tensor) -> tf.Tensor:
     """One more than the largest index, and 0 where there is none."""
-    return tf.reduce_max(tf.concat([segments, [-1]], 0)) + 1
+    with placement.beside(segments) as near:
+        return tf.reduce_max(tf.concat([near, [-1]], 0)) + 1
 
 
 def segments_of_sizes(sizes: tf.Tensor, total: Size) -> tf.Tensor:
     """0 repeated `sizes[0]` times, then 1 repeated `sizes[1]` times, and so on."""
-    numbers = tf.cumsum(segment_sizes(tf.cumsum(sizes), total + 1, tf.int64))[:-1]
+    ends = tf.cumsum(sizes)
+    with placement.on_host():
+        places = total + 1
+    numbers = tf.cumsum(segment_sizes(ends, places, tf.int64))[:-1]
     if tracing.for_xla():
         return tf.where(tf.reduce_any(sizes < 0), tf.constant(-1, tf.int64), numbers)
     return numbers
@@ -170,10 +180,13 @@ def _accurate_sum(values: tf.Tensor, segments: tf.Tensor, count: Size) -> tf.Ten
         )
         return tf.cast(sums, values.dtype)
 
+    # A GPU has no such sum of int64. These are counts, which float64 holds exactly.
+    if values.dtype == tf.int64 and placement.has_gpu():
+        return long()
     if not values.dtype.is_floating or values.dtype == tf.float64 or tracing.for_onnx():
         return short()
     # There a branch would wait for the host.
-    if tracing.for_xla() or tf.config.list_logical_devices("GPU"):
+    if tracing.for_xla() or paths.gpus():
         return long()
     keys = tf.cast(tf.reshape(segments, [-1]), tf.int64)
     sizes = tf.raw_ops.DenseBincount(

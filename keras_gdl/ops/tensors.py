@@ -1,15 +1,17 @@
 """Turns a user's inputs into tensors, and checks them."""
 
+import contextvars
+import functools
 import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import tensorflow as tf
 
 from keras_gdl.arguments import check_edge_layout, check_index_type
-from keras_gdl.ops import tracing
+from keras_gdl.ops import placement, tracing
 from keras_gdl.ops.placeholders import onnx_node
 
 Size: TypeAlias = int | tf.Tensor
@@ -18,6 +20,58 @@ Size: TypeAlias = int | tf.Tensor
 MAX_COUNT = 2**31
 # How far a number that sizes an array may exceed the data that comes with it.
 MAX_UNUSED = 2**20
+
+
+class _Check(NamedTuple):
+    condition: tf.Tensor
+    message: str
+    describe: Callable[[], Sequence[Size]]
+
+
+_PENDING: contextvars.ContextVar[list[_Check] | None] = contextvars.ContextVar(
+    "keras_gdl_pending_checks", default=None
+)
+
+
+def in_one_wait(
+    function: Callable[tracing.Arguments, Any],
+) -> Callable[tracing.Arguments, Any]:
+    """Marks a function that only checks. A step waits for its GPU once for all of it.
+
+    Its results are then guarded, but nothing inside it is.
+    """
+
+    @functools.wraps(function)
+    def merged(*args: Any, **kwargs: Any) -> Any:
+        is_inner = _PENDING.get() is not None
+        if is_inner or tf.executing_eagerly() or not placement.has_gpu():
+            return function(*args, **kwargs)
+        checks: list[_Check] = []
+        token = _PENDING.set(checks)
+        try:
+            results = function(*args, **kwargs)
+        finally:
+            _PENDING.reset(token)
+        free = [x for x in checks if placement.is_on_host(x.condition)]
+        costly = [x for x in checks if not placement.is_on_host(x.condition)]
+        with placement.on_host():
+            passed = [_require_all(free)] if free else []
+        passed += [_require_all(costly)] if costly else []
+        with tf.control_dependencies(passed):
+            return tf.nest.map_structure(
+                lambda x: x if x is None else tf.identity(x), results
+            )
+
+    return merged
+
+
+def _require_all(checks: Sequence[_Check]) -> tf.Tensor:
+    holds = functools.reduce(tf.logical_and, [x.condition for x in checks])
+
+    def fail() -> tf.Tensor:
+        return [require(x.condition, holds, x.message, x.describe) for x in checks][-1]
+
+    return tf.cond(holds, lambda: holds, fail)
 
 
 def at_least_float32(dtype: Any) -> tf.DType:
@@ -66,11 +120,17 @@ def as_node_indices(name: str, indices: Any, num_nodes: Size) -> tf.Tensor | Non
     return indices
 
 
+@in_one_wait
 def as_graph_ids(graph_ids: Any, num_nodes: Size, name: str = "graph_ids") -> tf.Tensor:
     graph_ids = as_indices(name, graph_ids)
     graph_ids = check_rows(name, graph_ids, num_nodes, "node")
-    # Arrays have a row for each graph, and graphs without nodes are few.
-    return check_range(name, graph_ids, num_nodes + MAX_UNUSED)
+    return check_range(name, graph_ids, most_graphs(num_nodes))
+
+
+def most_graphs(num_nodes: Size) -> Size:
+    """Arrays have a row for each graph, and graphs without nodes are few."""
+    with placement.on_host():
+        return num_nodes + MAX_UNUSED
 
 
 def is_sorted(values: tf.Tensor) -> tf.Tensor:
@@ -82,7 +142,9 @@ def size_of(tensor: tf.Tensor, axis: int = 0) -> Size:
     static = tensor.shape[axis]
     if static is not None:
         return static
-    return tf.shape(tensor, tf.int64)[axis % tensor.shape.rank]
+    shape = tf.shape(tensor, tf.int64)
+    with placement.on_host():
+        return shape[axis % tensor.shape.rank]
 
 
 def check_rank(name: str, shape: Sequence[int | None], layouts: dict[int, str]) -> None:
@@ -125,25 +187,31 @@ def check_rows(
         if rows != count:
             raise ValueError(f"{message}shape {tensor.shape} for {count} {per}s.")
         return guarded
+    with placement.on_host():
+        is_equal = tf.equal(tf.cast(rows, tf.int64), count)
     return require(
-        tf.equal(tf.cast(rows, tf.int64), count),
+        is_equal,
         guarded,
         f"{message}{{}} rows for {{}} {per}s.",
         lambda: (rows, count),
     )
 
 
+@in_one_wait
 def check_edges(
     edges: tf.Tensor, sources: Size, targets: Size, guarded: tf.Tensor | None = None
 ) -> tf.Tensor:
     """Both ends must be nodes, as in the native op. Returns `edges`, or `guarded`."""
     checked = edges if guarded is None else guarded
-    columns = tf.unstack(edges, axis=1)
-    for column, end, count in zip(
-        columns, ("source", "target"), (sources, targets), strict=True
-    ):
-        message = f"Edge {{}} has {end} {{}}, outside the valid range [0, {{}})."
-        checked = _require_range(column, count, checked, message)
+    with placement.beside(edges) as near:
+        for column, end, count in zip(
+            placement.columns(near),
+            ("source", "target"),
+            (sources, targets),
+            strict=True,
+        ):
+            message = f"Edge {{}} has {end} {{}}, outside the valid range [0, {{}})."
+            checked = _require_range(column, count, checked, message)
     return checked
 
 
@@ -153,6 +221,7 @@ def check_weights_shape(weights: tf.Tensor | None, edges: tf.Tensor) -> None:
         check_known_rows("edge_weights", weights, size_of(edges), "edge")
 
 
+@in_one_wait
 def check_edge_weights(weights: tf.Tensor, num_edges: Size) -> tf.Tensor:
     """Returns `weights`, which must be one similarity for each edge."""
     check_rank("edge_weights", weights.shape, {1: "[num_edges]"})
@@ -167,10 +236,12 @@ def check_edge_weights(weights: tf.Tensor, num_edges: Size) -> tf.Tensor:
     return require(~tf.reduce_any(is_bad), weights, message, describe)
 
 
+@in_one_wait
 def check_range(name: str, indices: tf.Tensor, count: Size) -> tf.Tensor:
     """Returns `indices`, which must lie in [0, count)."""
     message = f"Row {{}} of `{name}` is {{}}, outside the valid range [0, {{}})."
-    return _require_range(indices, count, indices, message)
+    with placement.beside(indices) as near:
+        return _require_range(near, count, indices, message)
 
 
 def _require_range(
@@ -205,6 +276,9 @@ def require(
         if not condition:
             text = message.format(*(np.asarray(value) for value in describe()))
             raise tf.errors.InvalidArgumentError(None, None, text)
+        return tensor
+    if (pending := _PENDING.get()) is not None:
+        pending.append(_Check(condition, message, describe))
         return tensor
 
     def fail() -> tf.Tensor:

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import segments, tensors, tracing
+from keras_gdl.ops import placement, segments, tensors, tracing
 from keras_gdl.ops.geometry.points import Points
 from keras_gdl.ops.operation import Kernel, operation
 
@@ -46,16 +46,21 @@ def as_one_graph(
     return tf.concat([sources, targets], 0), edges, ids
 
 
+@tensors.in_one_wait
+def _checked(nodes: tensors.Size, edges: Any, graph_ids: Any) -> list[tf.Tensor | None]:
+    edges = tensors.check_edges(tensors.as_edges(edges), nodes, nodes)
+    return [
+        *placement.columns(edges),
+        None if graph_ids is None else tensors.as_graph_ids(graph_ids, nodes),
+    ]
+
+
 class Geometry:
     """A batch's checked edges, and the largest of a value among them."""
 
     def __init__(self, nodes: tensors.Size, edges: Any, graph_ids: Any) -> None:
         self.num_nodes = nodes
-        edges = tensors.check_edges(tensors.as_edges(edges), nodes, nodes)
-        self.sources, self.targets = tf.unstack(edges, axis=1)
-        self.graph_ids = (
-            None if graph_ids is None else tensors.as_graph_ids(graph_ids, nodes)
-        )
+        self.sources, self.targets, self.graph_ids = _checked(nodes, edges, graph_ids)
 
     def offsets(self, positions: tf.Tensor) -> tf.Tensor:
         """`positions[source] - positions[target]` for each edge."""
@@ -82,6 +87,9 @@ class Geometry:
         """For each node, the largest of its graph's `[N]` values."""
         if self.graph_ids is None:
             ids, count = tf.zeros_like(values, tf.int64), 1
+        elif placement.has_gpu():
+            # Spare rows cost less than a wait for the true number.
+            ids, count = self.graph_ids, tensors.most_graphs(self.num_nodes)
         else:
             ids, count = self.graph_ids, segments.count_segments(self.graph_ids)
         return segments.gather(segments.segment_max(values, ids, count), ids)

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.arguments import check_index_type
-from keras_gdl.ops import segments, tensors, tracing
+from keras_gdl.ops import placement, segments, tensors, tracing
 from keras_gdl.ops.geometry.coordinates import length
 from keras_gdl.ops.geometry.frames import cross
 from keras_gdl.ops.tensors import MAX_COUNT, Size, size_of
@@ -55,4 +55,4 @@ def _corners(faces: tf.Tensor, count: Size) -> list[tf.Tensor]:
 
     message = "Row {} of `faces` has {}, outside the valid range [0, {})."
     checked = tensors.require(~tf.reduce_any(is_outside), faces, message, describe)
-    return tf.unstack(checked, axis=1)
+    return placement.columns(checked)

@@ -65,4 +65,6 @@ def _moments(x: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 def _mean(x: tf.Tensor) -> tf.Tensor:
     """Zeros, of no rows."""
     rows = tf.cast(tf.maximum(tf.shape(x)[0], 1), tf.float64)
-    return tf.cast(tf.reduce_sum(tf.cast(x, tf.float64), 0) / rows, x.dtype)
+    # Without `keepdims`, the gradient would wait for a GPU to work out a shape.
+    sums = tf.reduce_sum(tf.cast(x, tf.float64), 0, keepdims=True)
+    return tf.cast(tf.squeeze(sums, 0) / rows, x.dtype)

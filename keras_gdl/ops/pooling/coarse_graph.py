@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from keras_gdl.ops import segments, tensors
-from keras_gdl.ops.operation import operation
+from keras_gdl.ops.operation import Kernel, operation
 from keras_gdl.ops.pooling.pooling import as_clusters, as_graph_sizes
 from keras_gdl.ops.tensors import MAX_COUNT, require, size_of
 
@@ -36,7 +36,7 @@ def coarse_graph(
     return coarse
 
 
-@operation("CoarseEdges", only_for={"edge_weights": 1})
+@operation("CoarseEdges", Kernel.IN_TENSORFLOW, only_for={"edge_weights": 1})
 def coarse_edges(
     clusters: tf.Tensor, edges: tf.Tensor, edge_weights: tf.Tensor | None
 ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -49,13 +49,13 @@ def coarse_edges(
     return tf.stack(ends, axis=1), tf.zeros([0]) if weights is None else weights
 
 
-@operation("CoarseGraphIds")
+@operation("CoarseGraphIds", Kernel.IN_TENSORFLOW)
 def coarse_graph_ids(clusters: tf.Tensor, graph_ids: tf.Tensor) -> tf.Tensor:
     graph_ids = tensors.as_graph_ids(graph_ids, size_of(clusters))
     return _graphs_of_clusters(as_clusters(clusters), graph_ids)
 
 
-@operation("CoarseGraphSizes")
+@operation("CoarseGraphSizes", Kernel.IN_TENSORFLOW)
 def coarse_graph_sizes(clusters: tf.Tensor, graph_sizes: tf.Tensor) -> tf.Tensor:
     sizes = as_graph_sizes(graph_sizes, size_of(clusters))
     graph_ids = segments.segments_of_sizes(sizes, size_of(clusters))

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.geometry.points import Points, closeness
-from keras_gdl.ops.operation import operation
+from keras_gdl.ops.operation import Kernel, operation
 from keras_gdl.ops.tensors import MAX_COUNT, size_of
 
 # A fixed number keeps the result local and the time linear. These leave about one node
@@ -19,7 +19,7 @@ _STEPS, _MOST_STEPS = 2**14, 2**30
 _GOLDEN = 1327217885
 
 
-@operation("DiskClusters")
+@operation("DiskClusters", Kernel.IN_TENSORFLOW)
 def disk_clusters(
     positions: tf.Tensor,
     edges: tf.Tensor,

@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras_gdl.graph.graclus import ROUNDS_BY_CUT, normalized_cuts, play_round
 from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.backend import TENSORFLOW
-from keras_gdl.ops.operation import operation
+from keras_gdl.ops.operation import Kernel, operation
 from keras_gdl.ops.pooling.coarse_graph import merge_edges
 from keras_gdl.ops.tensors import Size, size_of
 
@@ -17,7 +17,7 @@ _CUT_STEPS = 2**30
 _PRIME = 2**31 - 1
 
 
-@operation("GraclusClusters")
+@operation("GraclusClusters", Kernel.IN_TENSORFLOW)
 def clusters(
     num_nodes: Size,
     edges: tf.Tensor,

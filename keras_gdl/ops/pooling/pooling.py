@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from keras_gdl.ops import precision, segments, tensors, tracing
+from keras_gdl.ops import placement, precision, segments, tensors, tracing
 from keras_gdl.ops.operation import operation
 from keras_gdl.ops.tensors import MAX_COUNT, Size, require, size_of
 
@@ -20,12 +20,16 @@ def as_clusters(clusters: Any) -> tf.Tensor:
     return tensors.check_range("clusters", clusters, size_of(clusters))
 
 
+@tensors.in_one_wait
 def as_graph_sizes(graph_sizes: Any, num_nodes: Size) -> tf.Tensor:
     sizes = tensors.as_indices("graph_sizes", graph_sizes)
-    sizes = tensors.check_range("graph_sizes", sizes, MAX_COUNT)
-    total = tf.reduce_sum(sizes)
+    # One copy of these few numbers then serves every layer's check.
+    with placement.on_host():
+        sizes = tensors.check_range("graph_sizes", placement.origin(sizes), MAX_COUNT)
+        total = tf.reduce_sum(sizes)
+        is_whole = tf.equal(total, num_nodes)
     return require(
-        tf.equal(total, num_nodes),
+        is_whole,
         sizes,
         "`graph_sizes` must add up to the number of nodes. Received: {} for {} nodes. "
         "After pooling, pass the `graph_sizes` of `CoarseGraph`.",
@@ -111,7 +115,9 @@ def to_dense(
     # Under XLA nothing has raised. A negative place turns the result into NaN.
     fits = (slots >= 0) & (slots < size)
     places = tf.where(fits, graph_ids * size + slots, tf.constant(-1, tf.int64))
-    count = size_of(sizes) * size
+    graphs = size_of(sizes)
+    with placement.on_host():
+        count = graphs * size
     dense = tf.reshape(
         widened(pool, x, places, count, aggregation), [-1, size, x.shape[1]]
     )

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from keras_gdl.ops import segments, tensors
 from keras_gdl.ops.geometry.rounding import Rounding
-from keras_gdl.ops.operation import operation
+from keras_gdl.ops.operation import Kernel, operation
 from keras_gdl.ops.tensors import MAX_COUNT, size_of
 
 # In cells. A point on a border, such as float32's 0.7 for size 0.1, may have been
@@ -13,7 +13,7 @@ from keras_gdl.ops.tensors import MAX_COUNT, size_of
 _MARGIN, _MOST_SLACK = 1e-6, 1e-4
 
 
-@operation("VoxelClusters")
+@operation("VoxelClusters", Kernel.IN_TENSORFLOW)
 def clusters(
     positions: tf.Tensor,
     size: tf.Tensor,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import tensorflow as tf
 
-from keras_gdl.ops import segments, tensors
+from keras_gdl.ops import placement, segments, tensors
 from keras_gdl.ops.pooling.pooling import as_graph_sizes
 from keras_gdl.ops.spectral import blocks, multipliers, signals
 from keras_gdl.ops.tensors import Size, size_of
@@ -61,27 +61,32 @@ class Basis(NamedTuple):
     def project(self, nodes: tf.Tensor) -> tf.Tensor:
         """`Vᵀ M x`."""
         batch, channels = size_of(nodes, 1), size_of(nodes, 2)
-        shape = [size_of(self.vectors), batch * channels]
+        count, modes = size_of(self.vectors), self.modes
         if self.sizes is None:
-            columns = tf.reshape(self.weighted(nodes), shape)
+            columns = placement.reshape(
+                self.weighted(nodes), lambda: [count, batch * channels]
+            )
             spectra, graphs = multipliers.transform(self.vectors, columns), []
         else:
-            columns = tf.reshape(signals.check_count(nodes, shape[0]), shape)
+            columns = placement.reshape(
+                signals.check_count(nodes, count), lambda: [count, batch * channels]
+            )
             spectra = blocks.project(self.vectors, columns, self.sizes, self.mass)
             graphs = [size_of(self.sizes)]
-        return tf.reshape(spectra, [*graphs, self.modes, batch, channels])
+        return placement.reshape(spectra, lambda: [*graphs, modes, batch, channels])
 
     def expand(self, spectra: tf.Tensor) -> tf.Tensor:
         """`V s`."""
         *leading, batch, channels = (
             size_of(spectra, a) for a in range(spectra.shape.rank)
         )
-        columns = tf.reshape(spectra, [*leading, batch * channels])
+        columns = placement.reshape(spectra, lambda: [*leading, batch * channels])
         if self.sizes is None:
             rows = tf.matmul(self.vectors, columns)
         else:
             rows = blocks.expand(self.vectors, columns, self.sizes)
-        return tf.reshape(rows, [size_of(self.vectors), batch, channels])
+        count = size_of(self.vectors)
+        return placement.reshape(rows, lambda: [count, batch, channels])
 
 
 def parts_of(basis: Any) -> tuple[Any, Any, Any]:

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from keras_gdl.ops import placement
 from keras_gdl.ops.spectral import multipliers
 from keras_gdl.ops.spectral.basis import Basis
 from keras_gdl.ops.tensors import size_of
@@ -25,16 +26,23 @@ def convolve(
     size, channels, filters = kernel.shape
     if positions is None:
         by_mode = tf.transpose(spectra, [1, 0, 2, 3])
-        mixed = tf.reshape(by_mode, [modes, graphs * signals, channels]) @ kernel
-        mixed = tf.reshape(mixed, [modes, graphs, signals, filters])
+        mixed = (
+            placement.reshape(by_mode, lambda: [modes, graphs * signals, channels])
+            @ kernel
+        )
+        mixed = placement.reshape(mixed, lambda: [modes, graphs, signals, filters])
         return basis.expand(tf.transpose(mixed, [1, 0, 2, 3]))
     # Each graph has multipliers of its own. They are never formed: the spline's weights
     # go on the spectra, and one product then takes the whole kernel.
     rows = graphs * modes
-    weights = multipliers.spline_weights(size, tf.reshape(positions, [rows]))
-    terms = tf.reshape(weights, [rows, 1, size, 1]) * tf.reshape(
-        spectra, [rows, signals, 1, channels]
+    weights = multipliers.spline_weights(
+        size, placement.reshape(positions, lambda: [rows])
     )
-    terms = tf.reshape(terms, [rows * signals, size * channels])
+    terms = placement.reshape(weights, lambda: [rows, 1, size, 1]) * placement.reshape(
+        spectra, lambda: [rows, signals, 1, channels]
+    )
+    terms = placement.reshape(terms, lambda: [rows * signals, size * channels])
     mixed = terms @ tf.reshape(kernel, [size * channels, filters])
-    return basis.expand(tf.reshape(mixed, [graphs, modes, signals, filters]))
+    return basis.expand(
+        placement.reshape(mixed, lambda: [graphs, modes, signals, filters])
+    )

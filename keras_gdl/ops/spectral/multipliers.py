@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from scipy.interpolate import CubicSpline
 
-from keras_gdl.ops import segments, tracing
+from keras_gdl.ops import placement, segments, tracing
 from keras_gdl.ops.placeholders import onnx_node
 from keras_gdl.ops.tensors import Size, size_of
 
@@ -19,10 +19,16 @@ def convolve(nodes: tf.Tensor, vectors: tf.Tensor, multipliers: tf.Tensor) -> tf
     """From `[N, B, Cin]` to `[N, B, Cout]`, by two large products and d small ones."""
     count, modes, signals = size_of(vectors), size_of(vectors, 1), size_of(nodes, 1)
     channels, filters = multipliers.shape[1:]
-    spectra = transform(vectors, tf.reshape(nodes, [count, signals * channels]))
-    spectra = tf.matmul(tf.reshape(spectra, [modes, signals, channels]), multipliers)
-    output = tf.matmul(vectors, tf.reshape(spectra, [modes, signals * filters]))
-    return tf.reshape(output, [count, signals, filters])
+    spectra = transform(
+        vectors, placement.reshape(nodes, lambda: [count, signals * channels])
+    )
+    spectra = tf.matmul(
+        placement.reshape(spectra, lambda: [modes, signals, channels]), multipliers
+    )
+    output = tf.matmul(
+        vectors, placement.reshape(spectra, lambda: [modes, signals * filters])
+    )
+    return placement.reshape(output, lambda: [count, signals, filters])
 
 
 @tracing.replaceable
@@ -60,7 +66,8 @@ def interpolate(kernel: tf.Tensor, positions: tf.Tensor) -> tf.Tensor:
     size, channels, filters = kernel.shape
     weights = spline_weights(size, positions)
     values = tf.matmul(weights, tf.reshape(kernel, [size, channels * filters]))
-    return tf.reshape(values, [size_of(positions), channels, filters])
+    count = size_of(positions)
+    return placement.reshape(values, lambda: [count, channels, filters])
 
 
 def spline_weights(size: int, positions: tf.Tensor) -> tf.Tensor:

@@ -7,7 +7,7 @@ product. A hub takes several rows, and costs no more than its edges.
 import numpy as np
 import tensorflow as tf
 
-from keras_gdl.ops import segments
+from keras_gdl.ops import placement, segments
 from keras_gdl.ops.tensors import size_of
 
 
@@ -37,7 +37,8 @@ class ReceptiveFields:
         """From `[N, B, Cin]` to `[N, B, Cout]`."""
         (rows, width), (_, channels, filters) = self._sources.shape, kernel.shape
         inputs = _gather_padded(tf.transpose(nodes, [0, 2, 1]), self._sources)
-        inputs = tf.reshape(inputs, [rows, width * channels, size_of(nodes, 1)])
+        signals = size_of(nodes, 1)
+        inputs = placement.reshape(inputs, lambda: [rows, width * channels, signals])
         weights = _gather_padded(kernel, self._connections)
         weights = tf.reshape(weights, [rows, width * channels, filters])
         output = tf.matmul(inputs, weights, transpose_a=True)

@@ -4,7 +4,7 @@ import math
 
 import tensorflow as tf
 
-from keras_gdl.ops import tracing
+from keras_gdl.ops import placement, tracing
 from keras_gdl.ops.tensors import Size, check_nodes, require, size_of
 
 
@@ -24,8 +24,10 @@ def signals_first(values: tf.Tensor, like: tf.Tensor) -> tf.Tensor:
 
 def mix_channels(values: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
     count, signals, channels = (size_of(values, axis) for axis in range(3))
-    mixed = tf.matmul(tf.reshape(values, [count * signals, channels]), matrix)
-    return tf.reshape(mixed, [count, signals, matrix.shape[1]])
+    mixed = tf.matmul(
+        placement.reshape(values, lambda: [count * signals, channels]), matrix
+    )
+    return placement.reshape(mixed, lambda: [count, signals, matrix.shape[1]])
 
 
 def check_channels(nodes: tf.Tensor, channels: int) -> tf.Tensor:
@@ -44,7 +46,8 @@ def check_count(nodes: tf.Tensor, count: Size, axis: int = 0) -> tf.Tensor:
     given = size_of(nodes, axis)
     message = "The graph has {} nodes, but `nodes` has {} in its second last axis."
     if not (isinstance(given, int) and isinstance(count, int)):
-        is_equal = tf.equal(tf.cast(given, tf.int64), count)
+        with placement.on_host():
+            is_equal = tf.equal(tf.cast(given, tf.int64), count)
         return require(is_equal, nodes, message, lambda: (count, given))
     if given != count:
         raise ValueError(message.format(count, given))

@@ -17,7 +17,10 @@ from keras_gdl.runtime import library
 # A graph holds its plans in this collection, so they go when it goes.
 _PLANS = object()
 # Each layer puts its own copy of these between the user's tensor and the op.
-_CONVERSIONS = {"Cast", "EnsureShape", "ExpandDims", "Identity", "StopGradient"}
+_CONVERSIONS = {
+    *("Cast", "EnsureShape", "ExpandDims"),
+    *("Identity", "IdentityN", "StopGradient"),
+}
 
 tf.no_gradient("KerasGdlSplinePlan")
 tf.no_gradient("KerasGdlSplineGpuPlan")
@@ -113,5 +116,5 @@ def _origin(tensor: tf.Tensor) -> tuple[tf.Operation, int, Hashable]:
     while tensor.op.type in _CONVERSIONS:
         if tensor.op.type == "Cast":
             types.append(tensor.dtype)
-        tensor = tensor.op.inputs[0]
+        tensor = tensor.op.inputs[tensor.value_index]
     return tensor.op, tensor.value_index, tuple(types)
