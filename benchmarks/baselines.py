@@ -15,6 +15,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import keras_gdl as gdl
+from keras_gdl.models.survey import Survey
 
 
 def features_of(scan: gdl.Graph) -> np.ndarray:
@@ -85,7 +86,10 @@ def diffusion(folder: str | None, modes: int = 32, epochs: int = 8) -> None:
     def with_basis(mesh: gdl.Graph) -> gdl.Graph:
         values, *rows = map(np.float32, gdl.surface_spectrum(mesh, modes))
         added = dict(zip(("vectors", "mass"), rows, strict=True))
-        fields = {"node_data": mesh.node_data | added, "graph_data": {"values": values}}
+        fields = {
+            "node_data": {**mesh.node_data, **added},
+            "graph_data": {"values": values},
+        }
         return mesh.replace(edges=[], **fields)
 
     keras.utils.set_random_seed(0)
@@ -100,7 +104,7 @@ def diffusion(folder: str | None, modes: int = 32, epochs: int = 8) -> None:
         inputs["graph_sizes"],
         {n: inputs[n] for n in ("values", "vectors", "mass")},
     )
-    radius = np.median([np.var(x.positions, axis=0).sum() ** 0.5 for x in data.train])
+    radius = Survey(train, ()).extent()
     points = gdl.layers.CenteredPositions(radius, True)(inputs["positions"], sizes)
     spread = keras.initializers.RandomNormal(stddev=4)
     phases = keras.layers.Dense(32, None, False, spread, trainable=False)(points)

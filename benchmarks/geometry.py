@@ -109,7 +109,7 @@ def stock_cases(files: Sequence[Path]) -> Iterator[tuple[str, Feed, Feed]]:
         yield in_graphs("the scan, shuffled", map(rng.permutation, near))
         yield in_graphs(
             "the scan, shuffled, in float64",
-            (np.float64(rng.permutation(x)) for x in raw),
+            map(rng.permutation, raw),
         )
     yield in_graphs("graphs of 100 points", map(cloud, counts), 100)
     for kind in ("uniform", "clustered", "outlying", "lattice", "equal"):

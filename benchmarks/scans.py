@@ -20,6 +20,7 @@ _FEATURES = ["intensity", "return_number", "number_of_returns"]
 
 def generate(path: Path, scan: gdl.Graph, count: int) -> None:
     """Copies of the scan side by side, with about so many points."""
+    assert scan.positions is not None
     copies = max(1, round(count / scan.num_nodes))
     places = np.divmod(np.arange(copies), round(copies**0.5))
     shifts = np.column_stack([*places, 0 * places[0]]) * np.ptp(scan.positions, axis=0)

@@ -48,14 +48,12 @@ for filters in (16, 32, 32):
 model = keras.Model(inputs, keras.layers.Dense(3, activation="softmax")(x))
 
 rate = keras.optimizers.schedules.CosineDecay(0.01, decay_steps=6 * len(train))
-model.compile(
-    keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"]
-)
+model.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy")
 model.fit(train, epochs=6, verbose=2)
-_, accuracy = model.evaluate(test, verbose=0)
+batch, expected = test[0]
+accuracy = np.mean(model.predict(test, verbose=0).argmax(axis=1) == expected)
 
 gdl.export_onnx(model, "quickstart.onnx", sample=test, native=True)
-batch, expected = test[0]
 
 
 def serve(library: str | None = None) -> tuple[float, float]:

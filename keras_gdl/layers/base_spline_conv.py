@@ -107,7 +107,7 @@ class BaseSplineConv(Convolution):
         problem = convolution.as_problem(
             *(nodes, edges, pseudo, self.kernel),
             *(self.kernel_size, self.degree, self.closed, self.aggregation),
-            num_targets=convolution.count_nodes(roots),
+            num_targets=tensors.size_of(roots, -2),
             is_depthwise=self.kernel.ndim == 2,
         )
         if self.use_root:

@@ -64,7 +64,7 @@ def SplineUNet(
     (None, 4)
     """
     classes, depth = check_integer("classes", classes, 2), check_integer("depth", depth)
-    widths = [check_integer("widths", width, 2) for width in list(widths) or [widths]]
+    widths = [check_integer("widths", width, 2) for width in list(widths) or [0]]
     features = [features] if isinstance(features, str) else list(features)
     survey = Survey(dataset, features)
     unit = survey.spacing() if spacing is None else check_positive("spacing", spacing)

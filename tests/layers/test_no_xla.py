@@ -5,15 +5,15 @@ import tensorflow as tf
 
 import keras_gdl as gdl
 from keras_gdl import layers
-from tests import models
+from tests import networks
 
 
 def test_keras_gives_xla_to_no_model_with_one_of_our_layers(monkeypatch):
     gpu = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
     builders = (
-        *models.ON_BATCHES.values(),
-        *(models.point_levels, models.mesh_sides, models.point_pairs),
-        *(models.fixed_grid, models.fixed_surface, models.own_spectra),
+        *networks.ON_BATCHES.values(),
+        *(networks.point_levels, networks.mesh_sides, networks.point_pairs),
+        *(networks.fixed_grid, networks.fixed_surface, networks.own_spectra),
     )
     # Those of the models are built, and some have a fixed graph.
     found = [layer for build in builders for layer in build().layers]

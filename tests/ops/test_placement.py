@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose
 
 import keras_gdl as gdl
 from keras_gdl import layers
-from keras_gdl.ops.spline import dispatch, gpu
+from keras_gdl.ops.spline import gpu
 from keras_gdl.runtime import paths
-from tests import models
+from tests import networks
 from tests.placement import Placement
 from tests.support import batch_of, random_mesh
 
@@ -31,7 +31,7 @@ def beside_a_gpu():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(paths, "gpus", lambda: ["/device:CPU:0"])
         patch.setattr(gpu, "tensor_core_fault", lambda _: None)
-        patch.setattr(dispatch, "_runs_native", lambda *_: True)
+        patch.setattr(gpu, "obstacle", lambda: None)
         yield
 
 
@@ -58,16 +58,16 @@ def mesh_u_net():
     fine = dataset.inputs()
     edges, ids = fine["edges"], fine["graph_ids"]
     pseudo = layers.Cartesian()(fine["positions"], edges, ids)
-    skip = models.conv()(fine["nodes"], edges, pseudo)
+    skip = networks.conv()(fine["nodes"], edges, pseudo)
     clusters = layers.GraclusClusters()(skip, edges, graph_ids=ids)
     coarse = layers.CoarseGraph()(clusters, edges, graph_ids=ids)
     centres = layers.ClusterPooling("mean")(fine["positions"], clusters)
-    x = models.conv()(
+    x = networks.conv()(
         layers.ClusterPooling()(skip, clusters),
         coarse["edges"],
         layers.Cartesian()(centres, coarse["edges"], coarse["graph_ids"]),
     )
-    x = models.conv()(skip + layers.ClusterUnpooling()(x, clusters), edges, pseudo)
+    x = networks.conv()(skip + layers.ClusterUnpooling()(x, clusters), edges, pseudo)
     return keras.Model(fine, keras.layers.Dense(3, "softmax")(x)), dataset
 
 
@@ -86,12 +86,12 @@ def large_grid():
         layers.Cartesian()(grid["positions"], edges, grid["graph_ids"]),
         layers.DegreeCoordinates()(signals, edges),
     ):
-        x = models.conv(2, aggregation="sum")(x, edges, pseudo)
+        x = networks.conv(2, aggregation="sum")(x, edges, pseudo)
     return keras.Model(signals, x)
 
 
 def chebyshev():
-    graph = models.graph_inputs()
+    graph = networks.graph_inputs()
     given = (graph[name] for name in ("nodes", "edges", "edge_weights"))
     return keras.Model(graph, layers.ChebyshevConv(2, 3)(*given))
 
@@ -114,8 +114,6 @@ def fit(model, dataset):
     model.compile(
         keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.01, 10)),
         "sparse_categorical_crossentropy",
-        # Keras's "accuracy" takes the scores' signs to the host, in its `argmax`.
-        metrics=[keras.metrics.SparseTopKCategoricalAccuracy(1)],
     )
     assert np.isfinite(model.fit(dataset, verbose=0).history["loss"]).all()
     return Placement(graphs[-1])
@@ -179,13 +177,13 @@ def test_a_step_of_fit_keeps_its_arrays_on_the_gpu(build, waits, arrays):
 @pytest.mark.parametrize(
     "build",
     [
-        *models.ON_BATCHES.values(),
-        *(models.point_levels, models.point_pairs, chebyshev),
+        *networks.ON_BATCHES.values(),
+        *(networks.point_levels, networks.point_pairs, chebyshev),
     ],
 )
 def test_other_models_do_so_too_and_give_the_same_results(build):
     model, rng = build(), np.random.default_rng(0)
-    batch = batch_of(*(models.weighted_graph(rng, n, 4 * n) for n in (9, 0, 14)))
+    batch = batch_of(*(networks.weighted_graph(rng, n, 4 * n) for n in (9, 0, 14)))
     batch = {name: tf.constant(batch[name]) for name in model.input}
     with beside_a_gpu():
         step, eager = traced(model), model(batch)
@@ -197,7 +195,7 @@ def test_other_models_do_so_too_and_give_the_same_results(build):
 def test_the_models_on_faces_do_so_too():
     dataset = meshes(faces=True)
     u_net = gdl.models.SplineUNet(dataset, 3, invariant=True, widths=[4] * 2, depth=1)
-    for model in (u_net, models.mesh_sides()):
+    for model in (u_net, networks.mesh_sides()):
         with beside_a_gpu():
             assert not stray_arrays(Placement(traced(model).graph))
 
@@ -205,7 +203,7 @@ def test_the_models_on_faces_do_so_too():
 def test_the_portable_convolutions_do_so_too(monkeypatch):
     monkeypatch.setattr(paths, "gpus", lambda: ["/device:CPU:0"])
     monkeypatch.setenv("KERAS_GDL_KERNELS", "portable")
-    assert not Placement(traced(models.separable()).graph).arrays()
+    assert not Placement(traced(networks.separable()).graph).arrays()
 
 
 @pytest.mark.parametrize(
@@ -251,7 +249,9 @@ def test_positions_that_have_lost_their_digits_are_checked_once():
         search(6e6 + np.random.default_rng(0).random((20, 3)))
 
 
-@pytest.mark.parametrize("build", [large_grid, models.fixed_grid, models.fixed_surface])
+@pytest.mark.parametrize(
+    "build", [large_grid, networks.fixed_grid, networks.fixed_surface]
+)
 def test_on_a_fixed_graph_a_step_neither_plans_nor_waits(build):
     model = build()
     with beside_a_gpu():

@@ -77,7 +77,7 @@ def test_an_exported_file_keeps_the_digits_with_and_without_the_library(
     wide = {name for name in calls_in(stock.path) if name.endswith("F64")}
     assert {name.removesuffix("F64") for name in wide} == {
         *("NearestEdges", "NearestSources", "FarthestPointClusters", "EdgeCoordinates"),
-        *("VoxelClusters", "ClusterPooling", "GraphPooling"),
+        *("VoxelClusters", "ClusterPooling", "GraphPooling", "InterpolationWeights"),
     }
     expected = network(scans().inputs())(scans()[0][0])
     for served in (stock, OnnxModel(stock.path, kernels=library.for_onnxruntime())):

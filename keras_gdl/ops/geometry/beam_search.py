@@ -38,7 +38,8 @@ class BeamSearch:
     """See `neighbours.Search`."""
 
     def __init__(self, points: Points, reach: float) -> None:
-        sources, ids, self._targets, self._target_ids = points.with_targets()
+        sources, ids, targets, self._target_ids = points.with_targets()
+        self._targets: tf.Tensor = targets
         self._none = tf.cast(size_of(sources), tf.int64)
         self._least = -min(reach * reach, FAR * FAR / 2)
         if ids is None:
@@ -72,7 +73,7 @@ class BeamSearch:
         # So many leaves suffice for about nine in ten targets of a uniform cloud.
         beam = tf.truncatediv((width + 24) * 2**axes, 32)
         numbers = tf.range(size_of(rows), dtype=tf.int64)
-        shapes = [], [None], [None], [None, None]
+        shapes = (), (None,), (None,), (None, None)
         *_, done, table = tf.while_loop(
             lambda _, pending, *__: size_of(pending) > 0,
             attempt,

@@ -136,7 +136,7 @@ def _branches(
         return span * FAN_OUT, tf.reduce_max(rows, 2), tf.concat([rows, table], 1)
 
     empty = tf.fill([height, 1, FAN_OUT], _spare(nodes))
-    shapes = [], [height, None], [height, None, FAN_OUT]
+    shapes = (), (height, None), (height, None, FAN_OUT)
     span, _, table = tf.while_loop(
         lambda span, *_: span < largest,
         join,

@@ -34,9 +34,12 @@ def largest(
     # Only rows with a tie are looked at again, and the first so that there is one.
     is_tied = tf.reduce_any(tf.equal(best, following) & counts, 1)
     tied = tf.concat([tf.zeros([1], tf.int64), segments.indices_where(is_tied)], 0)
+    own = labels if labels.shape.rank == 1 else tf.gather(labels, tied)
     settled = _settle_ties(
-        *(tf.gather(x, tied) for x in (scores, best, found)),
-        labels if labels.shape.rank == 1 else tf.gather(labels, tied),
+        tf.gather(scores, tied),
+        tf.gather(best, tied),
+        tf.gather(found, tied),
+        own,
         count,
     )
     later = rows + tf.cumsum(tf.cast(is_tied, tf.int64))

@@ -85,7 +85,8 @@ def nearest_sources(
     """`[M, k]`, for points with targets. The number of sources stands for none."""
     points = Points(positions, graph_ids, targets, target_ids).checked()
     table = _search(points, math.inf)(_rows(points), tf.constant(k, tf.int64))
-    return tf.ensure_shape(table, [points.with_targets().targets.shape[0], k])
+    rows = positions if targets is None else targets
+    return tf.ensure_shape(table, [rows.shape[0], k])
 
 
 def _search(points: Points, reach: float) -> Search:

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from keras_gdl.arguments import check_choice, check_integer
 from keras_gdl.ops import tensors
-from keras_gdl.ops.spline import basis, dispatch, plan
+from keras_gdl.ops.spline import basis, dispatch
 from keras_gdl.ops.spline.layout import AGGREGATIONS, Closed, KernelSize, Spline
 from keras_gdl.ops.spline.problem import Problem
 
@@ -93,7 +93,7 @@ def as_problem(
             f"shape {nodes.shape}."
         )
     if num_targets is None:
-        num_targets = count_nodes(nodes)
+        num_targets = tensors.size_of(nodes, -2)
     elif tf.is_tensor(num_targets):
         num_targets = tf.cast(num_targets, tf.int64)
     else:
@@ -115,12 +115,6 @@ def solve(problem: Problem, rank: int) -> tf.Tensor:
     """The output, with the rank that the caller's nodes had."""
     output = dispatch.convolve(problem)
     return output if rank == 3 else tf.squeeze(output, 0)
-
-
-def count_nodes(x: tf.Tensor) -> tensors.Size:
-    if dispatch.is_for_gpu():
-        return plan.count_on_host(x)
-    return tensors.size_of(x, -2)
 
 
 def with_signals(x: tf.Tensor) -> tf.Tensor:

@@ -22,11 +22,6 @@ def convolve(problem: Problem) -> tf.Tensor:
     return native.convolve(problem, "scalar" if fault else "auto")
 
 
-def is_for_gpu() -> bool:
-    """Whether `convolve` will add the native op, with a GPU to run it."""
-    return bool(paths.gpus()) and _runs_native()
-
-
 def takes_as_it_is(dtype: tf.DType) -> bool:
     """Whether `convolve` has a use for nodes of a narrow type."""
     return (bool(paths.gpus()) or dtype == tf.bfloat16) and _runs_native()

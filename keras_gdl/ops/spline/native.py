@@ -44,7 +44,7 @@ def _problem_of(op: tf.Operation, upstream: tf.Tensor) -> Problem:
     sizes, degree, closed = map(op.get_attr, ("kernel_size", "degree", "closed"))
     return Problem(
         *(nodes, edges, pseudo, kernel),
-        plan.count_on_host(upstream) if _is_for_gpu(op) else size_of(upstream, 1),
+        size_of(upstream, 1),
         Spline(tuple(sizes), degree, tuple(closed)),
         tf.compat.as_str(op.get_attr("aggregation")),
         *(nodes, root_kernel, bias),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from keras_gdl.ops.spline.problem import Problem
-from keras_gdl.ops.tensors import Size, size_of
+from keras_gdl.ops.tensors import size_of
 from keras_gdl.runtime import library
 
 # A graph holds its plans in this collection, so they go when it goes.
@@ -31,18 +31,6 @@ class PlanInputs(NamedTuple):
 
     plan: tf.Tensor
     plan_label: tf.Tensor
-
-
-def count_on_host(x: tf.Tensor) -> Size:
-    """The number of nodes, for an op on a GPU.
-
-    TensorFlow would cut an int64 shape on the GPU, and wait for it to come back.
-    """
-    if x.shape[-2] is not None:
-        return x.shape[-2]
-    shape = tf.shape(x, tf.int64)
-    with tf.device("/CPU:0"):
-        return shape[-2]
 
 
 def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> PlanInputs:
@@ -79,7 +67,7 @@ def shared_plan(problem: Problem, backward: bool, for_gpu: bool) -> PlanInputs:
 
 
 def _for_gpu(problem: Problem, attributes: dict[str, Any]) -> PlanInputs:
-    counts = count_on_host(problem.nodes), problem.num_targets
+    counts = size_of(problem.nodes, -2), problem.num_targets
     make = library.load().keras_gdl_spline_gpu_plan
     return PlanInputs(*make(problem.edges, problem.pseudo, *counts, **attributes))
 

@@ -52,7 +52,7 @@ class Problem(NamedTuple):
     def widths(self) -> Widths:
         if self.is_depthwise:
             return Widths(depthwise=True)
-        return Widths(*(size or 0 for size in self.kernel.shape[1:]))
+        return Widths(self.kernel.shape[1] or 0, self.kernel.shape[2] or 0)
 
     def attributes(self) -> dict[str, Any]:
         """Those that the native op and its plan share."""
