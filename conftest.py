@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 from unittest import mock
@@ -33,6 +34,14 @@ QUICK_FOLDERS = (
 def pytest_itemcollected(item):
     if item.nodeid.startswith(QUICK_FOLDERS) and not item.get_closest_marker("slow"):
         item.add_marker("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _quick_collections():
+    """Traces leave millions of objects, which each full collection would walk again."""
+    gc.set_threshold(50_000)
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -136,7 +136,7 @@ def point_pairs():
 
 
 def spline_u_net():
-    mesh = gdl.GraphDataset(lump(0).replace(nodes=lump(0).positions), faces=True)
+    mesh = gdl.GraphDataset(lump(1).replace(nodes=lump(1).positions), faces=True)
     return gdl.models.SplineUNet(mesh, 3, "nodes", True, widths=[4, 4], depth=1)
 
 

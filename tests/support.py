@@ -1,5 +1,6 @@
 """What several test files need."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -8,12 +9,19 @@ from pathlib import Path
 import keras
 import numpy as np
 import onnxruntime
+import tensorflow as tf
 from scipy.spatial import ConvexHull
 
 import keras_gdl as gdl
 
 ROOT = Path(__file__).resolve().parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+
+
+@functools.cache
+def two_replicas():
+    """One for all tests: a second strategy would use the first's collectives' keys."""
+    return tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
 
 
 def reference_cases(name):

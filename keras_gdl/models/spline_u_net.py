@@ -47,7 +47,9 @@ def SplineUNet(
             whole shape along its principal axes, with its normals if the dataset has
             `faces=True`. Otherwise the last axis points up, and the network sees each
             point's height above the lowest ones around it, but never its place.
-        widths: Each level's channels. One more level doubles how far the network looks.
+        widths: Each level's channels. One more level doubles how far the network looks,
+            and has about a quarter of the points. Levels that would have under 10 in a
+            batch are left out, as batch normalization fails on so few.
         depth: The blocks of each level but the first, on the way down.
         neighbours: The edges that end in each point.
         spacing: The finest scale, in the unit of the positions. Defaults to the median
@@ -68,6 +70,7 @@ def SplineUNet(
     features = [features] if isinstance(features, str) else list(features)
     survey = Survey(dataset, features)
     unit = survey.spacing() if spacing is None else check_positive("spacing", spacing)
+    widths = [w for n, w in enumerate(widths) if not n or survey.points() >= 10 * 4**n]
     has_faces = invariant and "faces" in survey.inputs
     names = ["graph_ids", "graph_sizes", "nodes", "edges", "positions", *features]
     inputs = {name: survey.inputs[name] for name in names + ["faces"] * has_faces}

@@ -33,6 +33,7 @@ class Survey:
                 "that you name, and the labels are no input."
             )
         self._clouds: list[np.ndarray] = []
+        self._counts: list[int] = []
         self._values: dict[str, list[np.ndarray]] = {name: [] for name in features}
         numbers = spread(len(dataset), _MOST_BATCHES)
         for number in np.random.default_rng(0).permutation(numbers).tolist():
@@ -54,6 +55,10 @@ class Survey:
             )
         return float(np.median(np.concatenate(distances)))
 
+    def points(self) -> float:
+        """The median number in a batch."""
+        return float(np.median(self._counts))
+
     def extent(self) -> float:
         """The median of the graphs' root-mean-square radii."""
         clouds = (cloud for cloud in self._clouds if len(cloud))
@@ -67,6 +72,7 @@ class Survey:
 
     def _add(self, batch: dict[str, np.ndarray]) -> None:
         positions = batch["positions"]
+        self._counts.append(len(positions))
         self._clouds += np.split(positions, np.cumsum(batch["graph_sizes"])[:-1])
         for name, found in self._values.items():
             rows = batch[name]

@@ -6,12 +6,12 @@ import json
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl.data import run_identity
 from tests.data.test_readers import Wrapper
+from tests.support import two_replicas
 
 
 class Killed(Exception):
@@ -65,7 +65,7 @@ def arrays():
     return dict(batch, edges=np.zeros((9, 2), int)), labels
 
 
-STRATEGY = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+STRATEGY = two_replicas()
 
 
 def mirrored():

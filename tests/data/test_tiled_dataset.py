@@ -1,12 +1,12 @@
 import keras
 import numpy as np
 import pytest
-import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import transforms
 from keras_gdl.graph.tiling import Tiling
+from tests.support import two_replicas
 
 FAR = np.array([770_500.0, 6_277_500.0, 20.0])
 LOSS = "sparse_categorical_crossentropy"
@@ -255,7 +255,7 @@ def test_a_killed_run_resumes_with_the_same_tiles(tmp_path):
 
 
 def test_two_replicas_score_and_predict_as_one_device():
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    strategy = two_replicas()
     tiles = gdl.TiledDataset(
         scan(), "kind", size=4, margin=1, batch_size=4, shuffle=True
     )

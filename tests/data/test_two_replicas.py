@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 import keras_gdl as gdl
 from tests.data.test_sampled_dataset import two_layers
 from tests.networks import ON_BATCHES, weighted_graph
-from tests.support import random_graph
+from tests.support import random_graph, two_replicas
 
-TWO = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+TWO = two_replicas()
 ONE = tf.distribute.get_strategy()
 CLOSE = {"rtol": 0, "atol": 1e-5}
 

@@ -29,7 +29,11 @@ def point_levels():
     """With an output that reads `edges`, like all the others."""
     model = networks.point_levels()
     lengths = layers.Distance()(model.input["positions"], model.input["edges"])
-    return keras.Model(model.input, {**model.output, "edges_out": lengths})
+    disks = layers.DiskClusters(1.5)(
+        *networks.geometry(model.input, model.input["positions"])
+    )
+    outputs = {"edges_out": lengths, "clusters_out": disks["clusters"]}
+    return keras.Model(model.input, {**model.output, **outputs})
 
 
 ON_BATCHES = {

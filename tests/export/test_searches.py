@@ -109,6 +109,8 @@ def test_trees_of_every_height_give_the_kernels_edges(
     sizes = [4097, 256, 257, 16, 17, 0, 1, *rng.integers(600, size=2)]
     sizes = rng.permutation(sizes), rng.integers(200, size=len(sizes) + 1)
     batch = clouds.draw(kind, sizes, *form, is_shuffled=seed % 2, seed=seed)
+    if (kind, form) == ("far away", (3,)):  # A float32 file takes only whole numbers.
+        batch |= {name: batch[name].round() for name in ("positions", "targets")}
     runners = implementations(*form)
     expected = runners["native"](batch)
     for name in ("portable", "stock"):

@@ -54,18 +54,21 @@ assert any("Add" in x for x in opsets) and not any("PyFunc" in x for x in opsets
 
 
 def test_exports_from_several_threads_all_succeed(tmp_path):
-    """Four exports and a plain trace meet inside their models, before the layer."""
-    meeting, local = threading.Barrier(5, timeout=120), threading.local()
+    """Four exports start at once. The first meets a plain trace inside the model."""
+    start, meeting = (threading.Barrier(count, timeout=60) for count in (4, 2))
+    local = threading.local()
 
     class Meet(keras.layers.Layer):
         def call(self, x):
             if not tf.executing_eagerly() and vars(local).pop("is_expected", False):
-                meeting.wait()
+                if not met:
+                    meeting.wait()
                 met.append(True)
             return x
 
     def export(number):
         local.is_expected = True
+        start.wait()
         gdl.export_onnx(models[number], tmp_path / f"{number}.onnx")
         return OnnxModel(tmp_path / f"{number}.onnx")(ramp_feed())
 

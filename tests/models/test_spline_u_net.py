@@ -106,6 +106,15 @@ def test_an_invariant_one_follows_neither_the_pose_nor_the_numbering(shape):
     assert_allclose(again, scores[order], atol=2e-3)
 
 
+def test_levels_that_would_have_too_few_points_are_left_out():
+    def levels(count):
+        meshes = gdl.GraphDataset([pebble(0)] * count)
+        layers = SplineUNet(meshes, 3, widths=[2] * 4, depth=1).layers
+        return sum(isinstance(layer, gdl.layers.NearestEdges) for layer in layers)
+
+    assert [levels(1), levels(4)] == [3, 4]
+
+
 def test_it_saves_and_serves_raw_points(trained, tmp_path):
     new = unlabelled(scan(2))
     [scores] = scores_of(trained, new)

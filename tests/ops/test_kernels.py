@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import keras_gdl as gdl
 from keras_gdl import layers
+from keras_gdl.ops.pooling.disks import disk_clusters
 from keras_gdl.ops.spectral import blocks
 from keras_gdl.ops.spectral.propagation import propagate
 from tests.support import batch_of, random_graph, run_python
@@ -38,7 +39,9 @@ def everything(batch, seed):
     graclus = layers.GraclusClusters(1 + seed % 3, **kind)
     clusters = graclus(x, edges, weights if seed % 2 else None, ids)
     voxels = layers.VoxelClusters([0.004, 3, 7], [None, 0.5][seed % 2], **kind)
-    disks = layers.DiskClusters(1.7, **kind)(positions, edges, some_ids)
+    disks = disk_clusters(
+        positions, edges.astype("int64"), ids.astype("int64"), None, 1.7
+    )
     results = {
         "cartesian": layers.Cartesian(**options)(positions, edges, some_ids),
         "distance": layers.Distance(options["scale"], **kind)(
@@ -49,8 +52,7 @@ def everything(batch, seed):
         "graclus": clusters,
         "one graph": graclus(x, edges, weights),
         "voxels": voxels(positions, some_ids),
-        "disks": disks["clusters"],
-        "priorities": disks["priorities"],
+        **dict(zip(("disks", "centres", "priorities"), disks, strict=True)),
         "propagated": propagate(positions, *edges.T.astype("int64"), weights),
         "interpolated": layers.Interpolation(1 + seed % 4, **kind)(
             x, positions, positions[::2] + 0.123, ids, ids[::2]
@@ -130,7 +132,7 @@ def test_a_trace_holds_the_ops_only_on_the_native_path(kernels):
     batch = draw(1, "float32")
     traced = tf.function(lambda: everything(batch, 1)).get_concrete_function()
     ours = {op.type for op in traced.graph.get_operations() if "KerasGdl" in op.type}
-    assert len(ours) == {"native": 12, "portable": 0}[kernels]
+    assert len(ours) == {"native": 13, "portable": 0}[kernels]
 
 
 def test_a_saved_model_holds_none_of_the_ops(tmp_path):

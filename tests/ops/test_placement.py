@@ -14,7 +14,7 @@ from keras_gdl.ops.spline import gpu
 from keras_gdl.runtime import paths
 from tests import networks
 from tests.placement import Placement
-from tests.support import batch_of, random_mesh
+from tests.support import batch_of, random_mesh, two_replicas
 
 ON_HOST = {
     f"KerasGdl{name}"
@@ -73,8 +73,8 @@ def mesh_u_net():
 
 def scan_u_net():
     rng = np.random.default_rng(0)
-    scan = gdl.Graph([], positions=rng.random((300, 3)) * [20, 10, 1] + 6e6)
-    dataset = gdl.TiledDataset(scan, rng.integers(3, size=300), size=10, margin=1)
+    scan = gdl.Graph([], positions=rng.random((600, 3)) * [20, 10, 1] + 6e6)
+    dataset = gdl.TiledDataset(scan, rng.integers(3, size=600), size=10, margin=1)
     return gdl.models.SplineUNet(dataset, 3, widths=[4] * 3, depth=1), dataset
 
 
@@ -165,7 +165,7 @@ def test_the_count_finds_the_known_traps(function, waits, arrays):
 
 @pytest.mark.parametrize(
     ("build", "waits", "arrays"),
-    [(quickstart, 2, 0), (mesh_u_net, 5, 2), (scan_u_net, 14, 3)],
+    [(quickstart, 2, 0), (mesh_u_net, 5, 2), (scan_u_net, 13, 3)],
 )
 def test_a_step_of_fit_keeps_its_arrays_on_the_gpu(build, waits, arrays):
     with beside_a_gpu():
@@ -277,7 +277,7 @@ def test_coordinates_that_are_computed_once_keep_their_gradient():
 
 
 def test_replicas_compute_their_coordinates_once_too():
-    strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    strategy = two_replicas()
     with strategy.scope():
         model = large_grid()
     x = tf.random.normal([1, 64 * 64, 1])
