@@ -123,7 +123,7 @@ def test_the_readme_has_the_figures_of_the_pages():
             "Peak memory of a step beyond its inputs and outputs, in MB",
         )
     )
-    scores = next(iter(tables_of("docs/accuracy.md").values()))
+    lidar, rna, scores, *_ = tables_of("docs/accuracy.md").values()
     tasks = ("Cora, 10 seeds", "MNIST as a grid graph", "MNIST as 75 superpixels")
 
     def least_plain(row):
@@ -138,9 +138,13 @@ def test_the_readme_has_the_figures_of_the_pages():
         [row["native"] for row in memory],
         [least_plain(row) for row in memory],
         [row["plain / ONNX"] for row in forward],
+        *(
+            [re.sub(r" ± [\d.]+", "", row[column]) for row in table.values()]
+            for table, column in ((lidar, "mIoU"), (rna, "Accuracy"))
+        ),
         means("Accuracy"),
         means("Paper"),
     ]
     figures = (ROOT / "README.md").read_text("utf-8").split("## Figures")[1]
     rows = re.findall(r"(?m)^\|[^|]*\| (\d.*) \|$", figures.split("\n## ")[0])
-    assert [row.split(" | ") for row in rows] == expected
+    assert [re.sub(r", [^|]*", "", row).split(" | ") for row in rows] == expected
