@@ -44,8 +44,9 @@ __device__ inline Division divide(int64_t total, int part) {
 
 extern __shared__ __align__(128) unsigned char shared_memory[];
 
+// Without a least number of blocks, the assembler spills registers to fit more of them.
 template <typename Kernel>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, 1)
     run(const __grid_constant__ Kernel kernel, int64_t first_job) {
   kernel(first_job + blockIdx.x,
          *reinterpret_cast<typename Kernel::Shared*>(shared_memory));
