@@ -11,13 +11,6 @@
 #define KERAS_GDL_HOST_DEVICE
 #endif
 
-// A GPU keeps an array in registers only if all its indices are constants.
-#ifdef __CUDA_ARCH__
-#define KERAS_GDL_UNROLL_ON_DEVICE _Pragma("unroll")
-#else
-#define KERAS_GDL_UNROLL_ON_DEVICE
-#endif
-
 namespace keras_gdl {
 
 constexpr int kMaxDimensions = 5;
@@ -101,11 +94,9 @@ template <typename T, typename Value>
 KERAS_GDL_HOST_DEVICE void evaluate_pieces(int degree, Value fraction, Value* pieces) {
   pieces[0] = T(1) - fraction;
   pieces[1] = fraction;
-  KERAS_GDL_UNROLL_ON_DEVICE
   for (int order = 2; order <= degree; ++order) {
     const T inverse = T(1) / T(order);
     pieces[order] = fraction * pieces[order - 1] * inverse;
-    KERAS_GDL_UNROLL_ON_DEVICE
     for (int s = order - 1; s > 0; --s) {
       pieces[s] = ((fraction + T(order - s)) * pieces[s - 1] +
                    (T(s + 1) - fraction) * pieces[s]) *

@@ -19,9 +19,10 @@ __device__ T piece(int degree, int step, T fraction) {
   }
   T pieces[kDegree + 1];
   evaluate_pieces<T>(kDegree, fraction, pieces);
+  // A product, as the compiler would turn a choice back into an index.
   T chosen = 0;
 #pragma unroll
-  for (int s = 0; s <= kDegree; ++s) chosen = s == step ? pieces[s] : chosen;
+  for (int s = 0; s <= kDegree; ++s) chosen += T(s == step) * pieces[s];
   return chosen;
 }
 
