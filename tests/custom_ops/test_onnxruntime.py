@@ -14,7 +14,7 @@ from tests.custom_ops import programs
 from tests.custom_ops.onnx_nodes import cases, open_session, run
 from tests.support import run_python
 
-CASES = {case.name: case for case in cases(0)}
+CASES = {case.name: case for case in reversed(cases(0))}  # The first of each name.
 
 
 @pytest.fixture(scope="module")
@@ -32,9 +32,8 @@ def test_it_needs_only_the_c_library(built):
     assert {"libc"} <= set(needed) <= {"libc", "libm", "libpthread", "ld"}
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_any_number_of_threads_and_callers_gives_the_same_bits(name, built):
-    [case] = [case for case in cases(2, count=24_000) if case.name == name]
+@pytest.mark.parametrize("case", cases(2, count=24_000), ids=lambda case: case.name)
+def test_any_number_of_threads_and_callers_gives_the_same_bits(case, built):
     expected = run(open_session(case, built, threads=1), case.feed())
     session = open_session(case, built, threads=3)
     with ThreadPoolExecutor(4) as callers:

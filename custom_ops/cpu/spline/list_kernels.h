@@ -82,7 +82,7 @@ struct Maxima {
 
   void clear() const {
     std::fill_n(first, winners, -std::numeric_limits<T>::infinity());
-    std::memset(first + winners, 0xFF, winners * sizeof(T));
+    if (winners) std::memset(first + winners, 0xFF, winners * sizeof(T));
   }
 
   // Gives 0 and -1 where no message has come.
