@@ -10,6 +10,7 @@ from keras_gdl.transforms.random_dropout import RandomDropout
 from keras_gdl.transforms.random_flip import RandomFlip
 from keras_gdl.transforms.random_rotation import RandomRotation
 from keras_gdl.transforms.random_scale import RandomScale
+from keras_gdl.transforms.random_warp import RandomWarp
 
 __all__ = [
     "Center",
@@ -19,4 +20,5 @@ __all__ = [
     "RandomFlip",
     "RandomRotation",
     "RandomScale",
+    "RandomWarp",
 ]

@@ -48,14 +48,24 @@ class LinearTransform(BaseTransform):
 
 
 def _turned(name: str, vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    if vectors.shape[-1:] != (len(matrix),):
+    if name == "normals":
+        return stretched_normals(vectors, matrix)
+    _check_axis(name, vectors, len(matrix))
+    return (vectors @ matrix.T).astype(float_type_of(vectors))
+
+
+def _check_axis(name: str, vectors: np.ndarray, size: int) -> None:
+    if vectors.shape[-1:] != (size,):
         raise ValueError(
-            f"To turn with the positions, `{name}` must have a last axis of "
-            f"{len(matrix)}. Received: shape {vectors.shape}."
+            f"To turn with the positions, `{name}` must have a last axis of {size}. "
+            f"Received: shape {vectors.shape}."
         )
-    if name != "normals":
-        return (vectors @ matrix.T).astype(float_type_of(vectors))
-    # They stay perpendicular to a stretched surface, and as long as they were.
-    turned = vectors @ np.linalg.inv(matrix)
+
+
+def stretched_normals(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """They stay perpendicular, and as long as they were. Each row may have a matrix."""
+    _check_axis("normals", vectors, matrix.shape[-1])
+    pattern = "...i,ij->...j" if matrix.ndim == 2 else "n...i,nij->n...j"
+    turned = np.einsum(pattern, vectors, np.linalg.inv(matrix))
     old, new = (np.linalg.norm(x, axis=-1, keepdims=True) for x in (vectors, turned))
     return (turned * old / np.where(new > 0, new, 1)).astype(float_type_of(vectors))

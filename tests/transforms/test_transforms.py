@@ -15,12 +15,14 @@ from keras_gdl.transforms import (
     RandomFlip,
     RandomRotation,
     RandomScale,
+    RandomWarp,
 )
 
 FAR = np.array([770_500.0, 6_277_500.0, 20.0])
 ALL = [
     *(Center(), Jitter(0.1), RandomCrop(1.5), RandomDropout(0.3)),
     *(RandomFlip(probability=1), RandomRotation(), RandomScale(per_axis=True)),
+    RandomWarp(0.2, 2),
 ]
 rng_of = np.random.default_rng
 
@@ -72,6 +74,20 @@ def test_normals_vectors_and_winding_follow_the_positions(kind, options, seed):
     assert_allclose(moved.graph_data["wind"], offsets[9], atol=1e-7)
     assert_array_equal(moved.node_data["colors"], points)
     assert_allclose(moved.positions.mean(axis=0), FAR, rtol=0, atol=1e-7)
+
+
+def test_a_warp_has_its_size_and_takes_the_normals_along():
+    ball = trimesh.creation.icosphere(4)
+    data = {"normals": np.array(ball.vertices)}
+    mesh = gdl.Graph.from_mesh(ball.vertices + FAR, ball.faces, node_data=data)
+    warped = [RandomWarp(0.2, 1)(mesh, rng_of(seed)) for seed in range(60)]
+    moves = np.array([each.positions - mesh.positions for each in warped])
+    assert_allclose(moves.std(), 0.2, rtol=0.1)
+    result = trimesh.Trimesh(warped[0].positions - FAR, ball.faces, process=False)
+    assert abs(result.vertex_normals - ball.vertices).max() > 0.1
+    assert_allclose(warped[0].node_data["normals"], result.vertex_normals, atol=0.02)
+    with pytest.raises(ValueError, match="five times `sigma`"):
+        RandomWarp(1, 4)
 
 
 def test_rotations_are_rigid_and_uniform():
