@@ -13,7 +13,7 @@ import keras_gdl as gdl
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--folder", help="a copy of the data set")
-parser.add_argument("--epochs", type=int, default=20)
+parser.add_argument("--epochs", type=int, default=40)
 parser.add_argument("--validate", action="store_true", help="test on training meshes")
 arguments = parser.parse_args()
 keras.utils.set_random_seed(0)
@@ -23,7 +23,10 @@ data = gdl.datasets.load_rna_surfaces(arguments.folder)
 known, unseen = ([mesh.replace(edges=[]) for mesh in meshes] for meshes in data[:2])
 if arguments.validate:
     known, unseen = [x for n, x in enumerate(known) if n % 12], known[::12]
-train = gdl.GraphDataset(known, "label", batch_size=1, shuffle=True, faces=True)
+bend = gdl.transforms.RandomWarp(1, 25)  # In ångströms.
+train = gdl.GraphDataset(
+    known, "label", batch_size=1, shuffle=True, transform=bend, faces=True
+)
 test = gdl.GraphDataset(unseen, "label", batch_size=1, faces=True)
 
 model = gdl.models.SplineUNet(

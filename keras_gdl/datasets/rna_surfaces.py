@@ -67,7 +67,8 @@ def load_rna_surfaces(
             "download it again, or pass an unchanged copy as `folder`."
         )
     train, test = (_meshes_in(root, split)[:limit] for split in _SPLITS)
-    meshes, progress = [], keras.utils.Progbar(len(train + test), unit_name="mesh")
+    meshes = []
+    progress = keras.utils.Progbar(len(train + test), unit_name="mesh", interval=1)
     for path in train + test:
         labels = np.array(_labels_of(path).read_bytes().split(), np.int16) + 1
         meshes.append(Graph.from_file(path, node_data={"label": labels}))

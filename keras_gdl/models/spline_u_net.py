@@ -10,6 +10,8 @@ from keras_gdl.models.survey import Survey
 
 # In spacings: the radius of the first clusters, and how far the first kernels reach.
 _RADIUS, _REACH = 1.4, 2.5
+# Keras's default lags behind a run of a few hundred steps.
+_MOMENTUM = 0.95
 
 
 class Level(NamedTuple):
@@ -171,5 +173,11 @@ def _block(x: KerasTensor, level: Level) -> KerasTensor:
 
 
 def _normalized(x: KerasTensor) -> KerasTensor:
-    # Keras's default momentum lags behind a run of a few hundred steps.
-    return layers.BatchNormalization(activation="relu", momentum=0.95)(x)
+    """Without `renorm`, a batch of one graph would be trained on its own moments."""
+    return layers.BatchNormalization(
+        activation="relu",
+        momentum=_MOMENTUM,
+        renorm=True,
+        renorm_momentum=_MOMENTUM,
+        renorm_clipping={"rmin": 1 / 3, "rmax": 3, "dmax": 5},
+    )(x)

@@ -34,6 +34,9 @@ def train(layer, activation, x):
         ((5000, 70), "relu", {}),
         ((3, 5), None, {"momentum": 0.5}),
         ((90, 3), "elu", {"scale": False, "center": False}),
+        ((70, 5), "relu", {"renorm": True, "renorm_momentum": 0.8}),
+        ((70, 5), None, {"renorm": True, "renorm_clipping": {"rmax": 2, "dmax": 3}}),
+        ((70, 5), None, {"renorm": True, "renorm_clipping": {"rmin": 2}}),
         ((2, 9, 4), "relu", {}),
     ],
 )

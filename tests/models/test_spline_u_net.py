@@ -46,6 +46,16 @@ def test_it_learns_what_only_the_neighbours_tell(trained):
     assert np.mean(scores.argmax(1) == new.node_data["classification"]) > 0.85
 
 
+def test_training_sees_what_inference_does_in_a_batch_of_one_graph(trained):
+    """A tile without buildings has unusual moments. Plain normalization gives 0.09."""
+    new = scan(2)
+    rural = unlabelled(new.subgraph(new.node_data["classification"] != 6))
+    batch, weights = gdl.GraphDataset(rural)[0][0], trained.get_weights()
+    served, seen = (trained(batch, training=x).numpy() for x in (False, True))
+    trained.set_weights(weights)
+    assert np.abs(seen - served).max(axis=1).mean() < 0.04
+
+
 def test_tiles_get_the_labels_of_the_whole_scan(trained):
     new = unlabelled(scan(2, side=60))
     tiles = gdl.TiledDataset(new, size=20, margin=10)
