@@ -125,6 +125,7 @@ class Batches(keras.utils.PyDataset):
         reader = reading.reader()
         if reader is not None:
             steps.refuse_cutting(reader.model)
+            reader.stop_tuning()
             if reader.method == "fit":
                 reader.keep_batches(steps.has_rows)
             # A wrapper of another length numbers the batches in its own way.

@@ -65,6 +65,15 @@ class Reader:
         if adapter := getattr(self.iterator, "data_adapter", None):
             wrap_method(adapter, "get_tf_dataset", lambda _, get: get().filter(is_kept))
 
+    def stop_tuning(self) -> None:
+        """Does without `tf.data`'s tuner, which has nothing to tune here.
+
+        On a busy machine its thread often misses that an epoch has ended, and holds up
+        the next for as long as a minute.
+        """
+        if adapter := getattr(self.iterator, "data_adapter", None):
+            wrap_method(adapter, "get_tf_dataset", _untuned)
+
     def skip_epochs(self, count: int) -> None:
         """Reads as `fit` would, without training, so that the data are where it was."""
         iterator = self.iterator
@@ -116,6 +125,12 @@ def start_fit_at(model: keras.Model, epoch: int | None) -> None:
     Keras's own `BackupAndRestore` does the same, and callbacks have no other way.
     """
     model._initial_epoch = epoch
+
+
+def _untuned(adapter: Any, get_dataset: Callable[[], Any]) -> tf.data.Dataset:
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return get_dataset().with_options(options)
 
 
 def _reader_of(frame: FrameType, iterator: Any, stage: str) -> Reader:

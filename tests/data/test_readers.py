@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import keras_gdl as gdl
+from keras_gdl.internals import reading
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -61,6 +62,24 @@ def test_predict_keeps_the_order_and_evaluate_weights_the_batches(way):
     model.compile(loss=keras.losses.MeanAbsoluteError("mean_with_sample_weight"))
     expected = np.average(range(1, 10), weights=weights * range(1, 10))
     assert model.evaluate(wrap(dataset), verbose=0) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("method", ["fit", "evaluate", "predict"])
+def test_no_tuner_can_hold_up_the_end_of_an_epoch(method):
+    class Noting(keras.callbacks.Callback):
+        def note(self, logs=None):
+            batches = reading.running_call().iterator._distributed_dataset
+            seen.append(batches.options().autotune.enabled)
+
+        on_train_end = on_test_end = on_predict_end = note
+
+    graph = gdl.Graph([], [0.0], node_data={"y": [1.0]})
+    seen, dataset = [], gdl.GraphDataset([graph], "y")
+    inputs = dataset.inputs()
+    model = keras.Model(inputs, keras.layers.Dense(1)(inputs["nodes"]))
+    model.compile("sgd", "mse")
+    getattr(model, method)(dataset, verbose=0, callbacks=[Noting()])
+    assert seen == [False]
 
 
 @pytest.mark.parametrize("options", [{}, {"workers": 2}])
