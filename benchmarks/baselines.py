@@ -15,6 +15,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 import keras_gdl as gdl
+from keras_gdl.models.spline_u_net import _normalized
 from keras_gdl.models.survey import Survey
 
 
@@ -112,7 +113,7 @@ def diffusion(folder: str | None, modes: int = 32, epochs: int = 8) -> None:
 
     def dense(*parts: Any) -> Any:
         x = keras.layers.Dense(96, use_bias=False)(keras.ops.concatenate(parts, 1))
-        return gdl.layers.BatchNormalization(activation="relu", momentum=0.95)(x)
+        return _normalized(x)
 
     x = dense(points, keras.ops.sin(phases), keras.ops.cos(phases), normals)
     for _ in range(4):
