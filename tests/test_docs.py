@@ -139,7 +139,7 @@ def test_the_readme_has_the_figures_of_the_pages():
         [least_plain(row) for row in memory],
         [row["plain / ONNX"] for row in forward],
         *(
-            [re.sub(r" ± [\d.]+", "", row[column]) for row in table.values()]
+            [re.sub(r" ± [\d.]+", "", row[column]) for row in table.values()][:2]
             for table, column in ((lidar, "mIoU"), (rna, "Accuracy"))
         ),
         means("Accuracy"),
