@@ -1,6 +1,6 @@
-"""What lowers the floor: separable layers, the direct route, and bfloat16.
+"""What lowers the floor: separable layers, and the direct route.
 
-python -m benchmarks.narrow_layers [separable] [served] [events] [unused] [bfloat16]
+python -m benchmarks.narrow_layers [separable] [served] [events] [unused]
 """
 
 import functools
@@ -69,11 +69,5 @@ def unused() -> None:
     measure.compare({name: layer.step for name, layer in layers.items() if layer.step})
 
 
-def bfloat16() -> None:
-    work = WORKLOADS["mesh"]()
-    stacks = {p: steps.stack(work, dtype=p) for p in ("mixed_bfloat16", "float32")}
-    measure.compare({name: stack.step for name, stack in stacks.items() if stack.step})
-
-
 if __name__ == "__main__":
-    measure.run_parts(__doc__, [separable, served, events, unused, bfloat16])
+    measure.run_parts(__doc__, [separable, served, events, unused])

@@ -43,8 +43,6 @@ struct Shape {
   int out_channels;
   // Whether a control point has a factor for each channel, in place of a matrix.
   bool is_depthwise = false;
-  // Whether the CPU may round the factors of its matrix products to bfloat16.
-  bool allows_bfloat16 = false;
 
   KERAS_GDL_HOST_DEVICE int count(Side side) const {
     return side == kSource ? sources : targets;

@@ -91,9 +91,7 @@ class Copies {
                terms.root_kernel,
                terms.bias,
                terms.activation,
-               terms.pointwise_kernel} {
-    conv.allows_bfloat16 = std::is_same_v<X, tensorflow::bfloat16>;
-  }
+               terms.pointwise_kernel} {}
 
   float* room_for(const X* values, int64_t size) const {
     return values ? static_cast<float*>(threads_.lend(size * sizeof(float))) : nullptr;

@@ -3,7 +3,6 @@
 
 #include "custom_ops/cpu/geometry/packets.h"
 #include "custom_ops/cpu/spline/microkernels.h"
-#include "custom_ops/tests/bfloat16_machine.h"
 #include "custom_ops/tests/checks.h"
 #include "custom_ops/tests/whole_layer.h"
 
@@ -113,31 +112,6 @@ void check_nan_stays_in_its_row(Checks& checks) {
   }
 }
 
-// With the stand-in, and with the processor's own instructions if the kernels use them.
-void check_bfloat16(Checks& checks) {
-  const Spline plane{2, 1, {3, 3}, {}};
-  const auto* own = cpu::bfloat16_products();
-  for (const auto* products : {&cpu::kBfloat16Products<cpu::ScalarMachine>, own}) {
-    if (!(cpu::bfloat16_products() = products)) continue;
-    for (const auto& [ins, outs] : {std::pair(64, 64), {33, 5}, {101, 70}, {3, 49}}) {
-      const Recipe recipe{"", {plane, Aggregation::kMean, 1, 150, 150, 900, ins, outs}};
-      Problem<float> problem = make_problem<float>(recipe, 0);
-      problem.nodes = rounded(problem.nodes, 8);
-      problem.upstream = rounded(problem.upstream, 8);
-      const Results<float> right = solve_on_cpu(problem, 1);
-      problem.shape.allows_bfloat16 = true;
-      Results<float> results = solve_on_cpu(problem, 1);
-      const std::string name = "bfloat16 with " + std::to_string(ins) + " channels";
-      checks.expect(results.output != right.output, name + " rounds");
-      checks.expect_same_bits(results, solve_on_cpu(problem, 32), name);
-      results.output = rounded(results.output, 8);
-      results.nodes = rounded(results.nodes, 8);
-      checks.expect_within_twice(results, solve_plainly(problem, {8, 8}, {}), right,
-                                 name);
-    }
-  }
-}
-
 // On a lattice, whose distances are exact and full of ties.
 void check_packets(Checks& checks, int axes, int k, float squared_radius) {
   constexpr int kPoints = 300;
@@ -174,7 +148,6 @@ int main(int count, char** arguments) {
   Checks checks;
   check_all(checks, count > 1 && arguments[1] == std::string("--in-turns"));
   check_nan_stays_in_its_row(checks);
-  check_bfloat16(checks);
   check_packets(checks, 3, 17, INFINITY);
   check_packets(checks, 2, 65, 4);
   check_packets(checks, 5, 1, 0);

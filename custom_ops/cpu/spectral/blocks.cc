@@ -90,7 +90,7 @@ struct Batch {
 // One thread's.
 template <typename T>
 struct Scratch {
-  cpu::Multiplier<T> multiplier{Shape{}};
+  cpu::Multiplier<T> multiplier;
   cpu::Buffer<T> sums;
 };
 

@@ -67,7 +67,7 @@ Buffer<T> gather_joined(const Convolution<T>& conv, PlanView<T> plan,
   Buffer<T> result(int64_t(conv.signals) * conv.sources * width);
   run_jobs(threads, int64_t(plan.buckets()) * conv.signals, [&] {
     return [&, reader = TileReader<T>(plan), table = NeighbourTable<T>(upstream),
-            multiplier = Multiplier<T>(conv)](int64_t job) mutable {
+            multiplier = Multiplier<T>()](int64_t job) mutable {
       const int bucket = int(job / conv.signals), signal = int(job % conv.signals);
       const Range sources = plan.owners(bucket), tiles = plan.tiles(bucket);
       T* rows = &result[(int64_t(signal) * conv.sources + sources.first) * width];

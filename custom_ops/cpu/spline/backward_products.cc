@@ -366,7 +366,7 @@ class Backward<T>::Worker {
   std::optional<TileReader<T>> reader_;
   std::optional<Collector<T>> collector_;
   NeighbourTable<T> table_;
-  Multiplier<T> multiplier_{conv_};
+  Multiplier<T> multiplier_;
   Task task_{};
   std::vector<bool> is_started_;  // Whether a control point's sums have been written.
   const T* nodes_ = nullptr;      // The item's, from the task's first channel.

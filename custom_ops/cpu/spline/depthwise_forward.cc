@@ -101,7 +101,7 @@ class Worker : Shared<T> {
   }
 
   ListReader<T> reader_;
-  Multiplier<T> multiplier_{conv};
+  Multiplier<T> multiplier_;
   Buffer<T> aggregated_, mixed_, maxima_;
 };
 

@@ -116,7 +116,7 @@ struct Forward {
     Buffer<T> products(rows * columns);
     const int64_t channels = conv.in_channels;
     run_jobs(threads, divide_up(rows, kRowsInJob), [&] {
-      return [&, multiplier = Multiplier<T>(conv)](int64_t job) mutable {
+      return [&, multiplier = Multiplier<T>()](int64_t job) mutable {
         const int64_t end = std::min(rows, (job + 1) * kRowsInJob);
         for (int64_t first = job * kRowsInJob, last; first < end; first = last) {
           last = std::min(end, first + kStreamedRows);
@@ -169,7 +169,7 @@ struct Forward {
     const int64_t items = int64_t(buckets) * conv.signals;
     const Bands<T> bands(conv.out_channels, parts_for(threads, items));
     run_jobs(threads, items * bands.count(), [&] {
-      return [&, aggregate = make_aggregate(), multiplier = Multiplier<T>(conv),
+      return [&, aggregate = make_aggregate(), multiplier = Multiplier<T>(),
               sums = Buffer<T>()](int64_t job) mutable {
         const int64_t item = job / bands.count();
         const int bucket = int(item / conv.signals), stride = bands.stride();

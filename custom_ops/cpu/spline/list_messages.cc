@@ -56,7 +56,7 @@ class SourceTables {
   UsedPoints used_;
   const Matrices<T>& kernel_;
   int width_, stride_, first_ = 0;
-  Multiplier<T> multiplier_{conv_};
+  Multiplier<T> multiplier_;
   Buffer<T> tables_;
 };
 

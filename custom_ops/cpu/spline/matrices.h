@@ -131,8 +131,7 @@ struct Matrix {
 template <typename T>
 class Multiplier {
  public:
-  explicit Multiplier(const Shape& shape)
-      : products(products_for<T>(shape)), piece_(kPanel<T> * kPanel<T>) {}
+  Multiplier() : piece_(kPanel<T> * kPanel<T>) {}
 
   // The products run over whole slices, so there are rows past the last.
   T* panel(int rows) {
@@ -171,7 +170,7 @@ class Multiplier {
     }
   }
 
-  const Products<T> products;
+  const Products<T> products = microkernels<T>().products;
   // What the next products fetch in place of the weights, which must be in the cache.
   Piece<const T> ahead{};
 

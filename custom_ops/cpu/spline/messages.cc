@@ -37,7 +37,7 @@ class Transformer {
   PlanView<T> plan_;
   const Matrices<T>& kernel_;
   int stride_;
-  Multiplier<T> multiplier_{conv_};
+  Multiplier<T> multiplier_;
   Buffer<T> products_;
 };
 

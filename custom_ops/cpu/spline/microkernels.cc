@@ -22,19 +22,6 @@ const std::vector<const VectorWidth*>& vector_widths() {
   return widths;
 }
 
-const Products<float>*& bfloat16_products() {
-  static const Products<float>* chosen = []() -> const Products<float>* {
-#ifdef KERAS_GDL_HAS_BFLOAT16
-    // AMD's cores run the instruction at twice the rate of float32's. No other is known
-    // to.
-    const bool gains = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
-    if (gains && vector_widths().front() == &kAvx512) return &kAvx512Bf16;
-#endif
-    return nullptr;
-  }();
-  return chosen;
-}
-
 const VectorWidth*& chosen_width() {
   static const VectorWidth* chosen = vector_widths().front();
   return chosen;

@@ -177,22 +177,6 @@ const Microkernels<T>& microkernels() {
   }
 }
 
-#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 11
-#define KERAS_GDL_HAS_BFLOAT16
-extern const Products<float> kAvx512Bf16;
-#endif
-
-// Null where they would be no faster than float32's, unless a test has set others.
-const Products<float>*& bfloat16_products();
-
-template <typename T>
-const Products<T>& products_for(const Shape& shape) {
-  if constexpr (sizeof(T) == sizeof(float)) {
-    if (shape.allows_bfloat16 && bfloat16_products()) return *bfloat16_products();
-  }
-  return microkernels<T>().products;
-}
-
 }  // namespace keras_gdl::cpu
 
 #endif  // KERAS_GDL_CPU_SPLINE_MICROKERNELS_H_
