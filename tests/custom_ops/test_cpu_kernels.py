@@ -17,7 +17,7 @@ def test_the_kernels_match_the_reference(sanitized, tmp_path):
     flags = ["-O1", *programs.SANITIZERS] if sanitized else None
     program = programs.build(tmp_path / "program", options, flags or (), flags)
     command = [str(program), "--in-turns"] if sanitized else [str(program)]
-    *widths, summary, _ = toolchain.run(command).splitlines()
+    *widths, summary = toolchain.run(command).splitlines()
     passed, _, total, *_ = summary.split()
     assert passed == total
     flags = Path("/proc/cpuinfo").read_text().split()
