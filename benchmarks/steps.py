@@ -40,13 +40,11 @@ def layer(
     return _traced(convolve, arrays, work.upstream)
 
 
-def stack(
-    work: Workload, kind: Any = gdl.layers.SplineConv, dtype: str = "float32"
-) -> Contender:
+def stack(work: Workload, kind: Any = gdl.layers.SplineConv) -> Contender:
     """Layers with root, bias and ReLU, and as many filters as there are channels."""
     options = (work.kernel_size, work.degree, False, work.aggregation)
     layers = [
-        kind(work.nodes.shape[-1], *options, activation="relu", dtype=dtype)
+        kind(work.nodes.shape[-1], *options, activation="relu")
         for _ in range(STACK_DEPTH)
     ]
     for each in layers:
@@ -58,7 +56,7 @@ def stack(
         return x
 
     weights = [weight.value for each in layers for weight in each.weights]
-    nodes = tf.cast(work.nodes, layers[0].compute_dtype)
+    nodes = tf.constant(work.nodes)
     return _traced(forward, (nodes, work.edges, work.pseudo), nodes[::-1], weights)
 
 

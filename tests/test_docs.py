@@ -130,6 +130,10 @@ def test_the_readme_has_the_figures_of_the_pages():
         sizes = row["transform first"], row["aggregate first"]
         return min(sizes, key=lambda size: int(size.replace(",", "")))
 
+    def ours_and_best(table, column):
+        ours, *others = (re.sub(r" ± [\d.]+", "", x[column]) for x in table.values())
+        return [ours, max(others, key=lambda score: float(score.rstrip("%")))]
+
     def means(column):
         return [re.sub(r" ± [\d.]+", "", scores[task][column]) for task in tasks]
 
@@ -138,10 +142,8 @@ def test_the_readme_has_the_figures_of_the_pages():
         [row["native"] for row in memory],
         [least_plain(row) for row in memory],
         [row["plain / ONNX"] for row in forward],
-        *(
-            [re.sub(r" ± [\d.]+", "", row[column]) for row in table.values()][:2]
-            for table, column in ((lidar, "mIoU"), (rna, "Accuracy"))
-        ),
+        ours_and_best(lidar, "mIoU"),
+        ours_and_best(rna, "Accuracy"),
         means("Accuracy"),
         means("Paper"),
     ]
